@@ -1,0 +1,37 @@
+# Tools are built into .tools at these versions, so they stay out of go.mod.
+TOOLS := $(CURDIR)/.tools
+LINT := $(TOOLS)/golangci-lint-v2.15.0
+BUF := $(TOOLS)/buf-v1.75.0
+
+.PHONY: build test lint generate bench
+
+build:
+	go build -o bin/ ./grid/cmd/actorgrid ./examples/node ./examples/pricing
+
+# The race detector needs a C compiler; without one the tests run without it.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+test:
+	go test $(RACE) -timeout 10m ./...
+
+lint: $(LINT)
+	go vet ./...
+	$(LINT) run ./...
+	cd bench && go vet ./... && $(LINT) run ./...
+
+generate: $(BUF)
+	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+	GOBIN=$(TOOLS) go install github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1-0.20240319094008-0393e58bdf10
+	cd messages && PATH="$(TOOLS):$$PATH" $(BUF) generate
+
+# ROWS=tasks,latency runs only those rows.
+bench:
+	cd bench && go build -o out/bench . && out/bench -rows '$(ROWS)'
+
+$(LINT):
+	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
+	mv $(TOOLS)/golangci-lint $@
+
+$(BUF):
+	GOBIN=$(TOOLS) go install github.com/bufbuild/buf/cmd/buf@$(lastword $(subst -, ,$@))
+	mv $(TOOLS)/buf $@

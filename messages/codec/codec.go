@@ -1,0 +1,147 @@
+// Package codec turns users' values into payloads and back, so that a value
+// arrives equal to what was sent. A []byte travels as it is, a proto.Message as
+// protobuf, anything else as MessagePack with field names.
+//
+// A type is examined once, when its Codec is made; one that cannot make the
+// round trip is refused then. The package knows nothing of tasks or sessions.
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// adoptSize is where a decoded []byte starts to share the payload's memory.
+	// Smaller ones are copied, or keeping one would keep its whole batch alive.
+	adoptSize = 64 << 10
+	// keepSize is the largest buffer that an idle Coder holds on to.
+	keepSize = 1 << 20
+)
+
+// Codec encodes and decodes values of type T. It is safe for concurrent use.
+type Codec[T any] struct {
+	plan   *plan
+	coders sync.Pool
+}
+
+// For makes the codec of T, or says which part of T cannot travel.
+func For[T any]() (*Codec[T], error) {
+	root, err := planFor(reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
+	}
+	c := &Codec[T]{plan: root}
+	c.coders.New = func() any {
+		coder := &Coder[T]{codec: c}
+		coder.value = reflect.ValueOf(&coder.cell).Elem()
+		coder.raw, _ = any(&coder.cell).(*[]byte)
+		return coder
+	}
+	return c, nil
+}
+
+// Shape describes T, for comparing it with another program's idea of it.
+func (c *Codec[T]) Shape() *messages.Shape { return describe(c.plan) }
+
+// Decode is Coder.Decode for a single value.
+func (c *Codec[T]) Decode(payload []byte) (T, error) {
+	coder := c.Coder()
+	defer coder.Release()
+	return coder.Decode(payload)
+}
+
+// Coder lends a Coder; give it back with Release.
+func (c *Codec[T]) Coder() *Coder[T] { return c.coders.Get().(*Coder[T]) }
+
+// Coder does a Codec's work on one goroutine, without an allocation per value.
+type Coder[T any] struct {
+	codec  *Codec[T]
+	cell   T
+	value  reflect.Value // of cell
+	raw    *[]byte       // cell, if T is []byte
+	buffer []byte
+}
+
+// Release ends the use of the coder and of what it encoded.
+func (c *Coder[T]) Release() {
+	if cap(c.buffer) > keepSize {
+		c.buffer = nil
+	}
+	c.codec.coders.Put(c)
+}
+
+// Encode returns the payload of v. It is valid until v changes or the coder is used again.
+func (c *Coder[T]) Encode(v T) (payload []byte, err error) {
+	c.cell = v
+	switch {
+	case c.raw != nil:
+		payload = *c.raw
+	case c.codec.plan.kind == kindProtobuf:
+		c.buffer, err = appendProtobuf(c.buffer[:0], c.value)
+		payload = c.buffer
+	default:
+		c.buffer, err = c.codec.plan.encode(c.buffer[:0], c.value, 0)
+		payload = c.buffer
+	}
+	c.take()
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", c.value.Type(), err)
+	}
+	return payload, nil
+}
+
+// Keep makes what Encode has just returned the caller's own, sharing nothing with the value or the coder.
+func (c *Coder[T]) Keep(payload []byte) []byte {
+	if c.raw != nil || len(payload) <= keepSize {
+		return bytes.Clone(payload)
+	}
+	c.buffer = nil
+	return payload
+}
+
+// Decode returns the value of a payload. The value may share the payload's
+// memory, so the caller must not use the payload again.
+func (c *Coder[T]) Decode(payload []byte) (T, error) {
+	var err error
+	switch {
+	case c.raw != nil:
+		if len(payload) > 0 {
+			*c.raw = own(payload)
+		}
+	case c.codec.plan.kind == kindProtobuf:
+		err = readProtobuf(payload, c.value)
+	default:
+		payload, err = c.codec.plan.decode(payload, c.value, 0)
+		if err == nil && len(payload) > 0 {
+			err = fmt.Errorf("%d bytes follow the value", len(payload))
+		}
+	}
+	v := c.take()
+	if err != nil {
+		var zero T
+		return zero, fmt.Errorf("decode %s: %w", c.value.Type(), err)
+	}
+	return v, nil
+}
+
+// take empties the cell: decoding expects zeros, and a pooled coder must keep nothing alive.
+func (c *Coder[T]) take() T {
+	var zero T
+	v := c.cell
+	c.cell = zero
+	return v
+}
+
+func own(data []byte) []byte {
+	if len(data) >= adoptSize {
+		return data[:len(data):len(data)]
+	}
+	owned := make([]byte, len(data))
+	copy(owned, data)
+	return owned
+}

@@ -1,0 +1,90 @@
+package messages
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// prefixSize covers the two lengths that start a frame: of its Header (2
+// bytes) and of its body (4 bytes), both big-endian.
+const prefixSize = 6
+
+// MaxFrame leaves room around the largest payload that a node can be set to accept.
+const MaxFrame = MaxPayloadSetting + 16<<20
+
+// ErrMalformed marks bytes that no working peer sends.
+var ErrMalformed = errors.New("malformed message")
+
+// Frame is a message with the IDs of the actors that it travels between, if any.
+type Frame struct {
+	Target, Sender string
+	Body           Message
+}
+
+// Append adds the encoded frame to buffer.
+func (f Frame) Append(buffer []byte) []byte {
+	header := Header{Kind: kindOf[reflect.TypeOf(f.Body)], Target: f.Target, Sender: f.Sender}
+	headerSize, bodySize := header.SizeVT(), f.Body.SizeVT()
+
+	buffer = slices.Grow(buffer, prefixSize+headerSize+bodySize)
+	buffer = binary.BigEndian.AppendUint16(buffer, uint16(headerSize))
+	buffer = binary.BigEndian.AppendUint32(buffer, uint32(bodySize))
+	// These fill a buffer from its end, and cannot fail on one of the right size.
+	buffer = buffer[:len(buffer)+headerSize]
+	_, _ = header.MarshalToSizedBufferVT(buffer)
+	buffer = buffer[:len(buffer)+bodySize]
+	_, _ = f.Body.MarshalToSizedBufferVT(buffer)
+	return buffer
+}
+
+// ReadFrame reads one frame of at most limit bytes. The body's strings and
+// bytes share one fresh allocation, so clone a small part to keep it for long.
+func ReadFrame(r io.Reader, limit int) (Frame, error) {
+	var prefix [prefixSize]byte
+	if _, err := io.ReadFull(r, prefix[:]); err != nil {
+		return Frame{}, err
+	}
+	headerSize := int64(binary.BigEndian.Uint16(prefix[:]))
+	size := headerSize + int64(binary.BigEndian.Uint32(prefix[2:]))
+	if size > int64(limit) {
+		return Frame{}, fmt.Errorf("%w: a frame of %d bytes, and the limit is %d", ErrMalformed, size, limit)
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(r, data); err != nil {
+		return Frame{}, err
+	}
+
+	var header Header
+	if err := header.UnmarshalVTUnsafe(data[:headerSize]); err != nil {
+		return Frame{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	if header.Kind >= uint32(len(kinds)) {
+		return Frame{}, fmt.Errorf("%w: unknown kind %d", ErrMalformed, header.Kind)
+	}
+	body := reflect.New(kinds[header.Kind]).Interface().(Message)
+	if err := body.UnmarshalVTUnsafe(data[headerSize:]); err != nil {
+		return Frame{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return Frame{Target: header.Target, Sender: strings.Clone(header.Sender), Body: body}, nil
+}
+
+// Write sends m as a frame of its own.
+func Write(w io.Writer, m Message) error {
+	_, err := w.Write(Frame{Body: m}.Append(nil))
+	return err
+}
+
+// Read reads a small frame whose body must be an M.
+func Read[M Message](r io.Reader) (M, error) {
+	frame, err := ReadFrame(r, 64<<10)
+	body, ok := frame.Body.(M)
+	if err == nil && !ok {
+		err = fmt.Errorf("%w: got %T, want %T", ErrMalformed, frame.Body, body)
+	}
+	return body, err
+}

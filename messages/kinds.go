@@ -1,0 +1,61 @@
+package messages
+
+import "reflect"
+
+// Message is any message of the wire schema.
+type Message interface {
+	SizeVT() int
+	MarshalToSizedBufferVT(buffer []byte) (int, error)
+	UnmarshalVTUnsafe(data []byte) error
+}
+
+// kinds numbers the messages that can be the body of a frame. Numbers are part
+// of the protocol: append only.
+var kinds = []reflect.Type{
+	reflect.TypeFor[Hello](),
+	reflect.TypeFor[Heartbeat](),
+	reflect.TypeFor[Watch](),
+	reflect.TypeFor[Unwatch](),
+	reflect.TypeFor[Terminated](),
+	reflect.TypeFor[GetStatus](),
+	reflect.TypeFor[Status](),
+	reflect.TypeFor[Open](),
+	reflect.TypeFor[Opened](),
+	reflect.TypeFor[Tasks](),
+	reflect.TypeFor[Update](),
+	reflect.TypeFor[Logged](),
+	reflect.TypeFor[Results](),
+	reflect.TypeFor[Received](),
+	reflect.TypeFor[Cancel](),
+	reflect.TypeFor[Close](),
+	reflect.TypeFor[Ended](),
+	reflect.TypeFor[Attach](),
+	reflect.TypeFor[Recall](),
+	reflect.TypeFor[Report](),
+	reflect.TypeFor[Prepare](),
+	reflect.TypeFor[Prepared](),
+	reflect.TypeFor[Run](),
+	reflect.TypeFor[Ran](),
+	reflect.TypeFor[Cut](),
+	reflect.TypeFor[Leave](),
+	reflect.TypeFor[BlobPut](),
+	reflect.TypeFor[BlobGet](),
+	reflect.TypeFor[BlobHave](),
+}
+
+var kindOf = func() map[reflect.Type]uint32 {
+	numbers := make(map[reflect.Type]uint32, len(kinds))
+	for number, kind := range kinds {
+		numbers[reflect.PointerTo(kind)] = uint32(number)
+	}
+	return numbers
+}()
+
+// ClientMaySend reports whether a peer with only a client key may send m to an actor.
+func ClientMaySend(m Message) bool {
+	switch m.(type) {
+	case *Watch, *Unwatch, *Terminated, *GetStatus, *Open, *Tasks, *Update, *Received, *Cancel, *Close:
+		return true
+	}
+	return false
+}

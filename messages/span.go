@@ -1,0 +1,98 @@
+package messages
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// End is the index after the span's last task.
+func (s *Span) End() int64 { return s.First + s.Count }
+
+// Range names the span's tasks.
+func (s *Span) Range() *Range { return &Range{First: s.First, Count: s.Count} }
+
+// End is the index after the range's last task.
+func (r *Range) End() int64 { return r.First + r.Count }
+
+// Add appends the payload of the span's next task.
+func (s *Span) Add(payload []byte) {
+	s.Packed = binary.AppendUvarint(s.Packed, uint64(len(payload)))
+	s.Packed = append(s.Packed, payload...)
+	s.Count++
+}
+
+// Unpack returns the first payload of a valid span's packed bytes, and the rest.
+func Unpack(packed []byte) (payload, rest []byte) {
+	size, start := int(packed[0]), 1
+	if size >= 0x80 {
+		wide, n := binary.Uvarint(packed)
+		size, start = int(wide), n
+	}
+	end := start + size
+	return packed[start:end:end], packed[end:]
+}
+
+// Validate checks a span of inputs from a client, so that nothing behind it has to.
+func (s *Span) Validate(payloadLimit int64) error {
+	count := int64(0)
+	for rest := s.Packed; len(rest) > 0; count++ {
+		size, n := binary.Uvarint(rest)
+		if n <= 0 || size > uint64(len(rest)-n) {
+			return fmt.Errorf("%w: task %d is cut short", ErrMalformed, s.First+count)
+		}
+		if err := CheckPayload("a task's input", int(size), payloadLimit); err != nil {
+			return err
+		}
+		rest = rest[n+int(size):]
+	}
+	if count == 0 || count != s.Count || s.First < 0 || s.End() < 0 || s.Error != nil {
+		return fmt.Errorf("%w: a span of %d tasks from %d holds %d", ErrMalformed, s.Count, s.First, count)
+	}
+	return nil
+}
+
+// Split cuts the span after count tasks, or sooner once they fill maxBytes.
+// The front has at least one task, and back is nil if nothing is left. The
+// parts share the span's bytes, and the span itself is unchanged.
+func (s *Span) Split(count int64, maxBytes int) (front, back *Span) {
+	if count >= s.Count && maxBytes >= len(s.Packed) {
+		return s, nil
+	}
+	taken, rest := min(count, s.Count), s.Packed
+	if s.Error == nil {
+		for taken = 0; taken < count && len(rest) > 0; {
+			_, rest = Unpack(rest)
+			taken++
+			if len(s.Packed)-len(rest) >= maxBytes {
+				break
+			}
+		}
+	}
+	if taken == s.Count {
+		return s, nil
+	}
+	size := len(s.Packed) - len(rest)
+	return s.part(s.First, taken, s.Packed[:size:size]), s.part(s.First+taken, s.Count-taken, rest)
+}
+
+func (s *Span) part(first, count int64, packed []byte) *Span {
+	return &Span{First: first, Count: count, Packed: packed, Version: s.Version, Error: s.Error, Attempts: s.Attempts}
+}
+
+// Weight is what a span of results costs in credit. Every party counts it alike.
+func (s *Span) Weight() int64 {
+	return int64(len(s.Packed) + s.Error.SizeVT())
+}
+
+// Ranges names the tasks of spans, joining neighbours.
+func Ranges(spans []*Span) []*Range {
+	var ranges []*Range
+	for _, span := range spans {
+		if last := len(ranges) - 1; last >= 0 && ranges[last].End() == span.First {
+			ranges[last].Count += span.Count
+		} else {
+			ranges = append(ranges, span.Range())
+		}
+	}
+	return ranges
+}
