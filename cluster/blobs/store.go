@@ -1,0 +1,189 @@
+package blobs
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"lukechampine.com/blake3"
+
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+var errCorrupt = errors.New("a chunk does not match its hash")
+
+// errStorage marks a failure of this node's disk, which no other source would cure.
+var errStorage = errors.New("cannot store a blob")
+
+// Store keeps a node's blobs on disk for as long as something holds them.
+type Store struct {
+	dir      string
+	endpoint *transport.Endpoint
+	peers    func() []string
+	ctx      context.Context
+	stop     context.CancelFunc
+
+	mu    sync.Mutex
+	blobs map[string]*Blob
+	added chan struct{} // closed and replaced when a blob is added
+}
+
+// NewStore keeps blobs in dir, which must exist. Peers lists the other nodes' addresses.
+func NewStore(dir string, endpoint *transport.Endpoint, peers func() []string) *Store {
+	s := &Store{dir: dir, endpoint: endpoint, peers: peers, blobs: map[string]*Blob{}, added: make(chan struct{})}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Close ends all transfers. The files are the caller's to remove.
+func (s *Store) Close() {
+	s.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.blobs {
+		if b.expiry != nil {
+			b.expiry.Stop()
+		}
+	}
+}
+
+// Path is where a store in dir keeps a blob.
+func Path(dir string, manifest *messages.Manifest) string { return filepath.Join(dir, ID(manifest)) }
+
+// Blob is a blob that a node has, or is to get.
+type Blob struct {
+	store    *Store
+	id       string
+	manifest *messages.Manifest
+	ctx      context.Context // ends when it is evicted
+	evicted  context.CancelFunc
+	fetching chan struct{} // admits one fetch at a time, so that it arrives once
+
+	holders int // with expiry, under the store's lock
+	expiry  *time.Timer
+
+	mu   sync.Mutex
+	have atomic.Int64  // chunks; changes under mu
+	grew chan struct{} // closed and replaced when have grows
+}
+
+// Hold keeps a blob until Release. A node accepts chunks only of blobs that it holds.
+func (s *Store) Hold(manifest *messages.Manifest) *Blob {
+	id := ID(manifest)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.blobs[id]
+	if b == nil {
+		b = &Blob{store: s, id: id, manifest: manifest, fetching: make(chan struct{}, 1), grew: make(chan struct{})}
+		b.ctx, b.evicted = context.WithCancel(s.ctx)
+		s.blobs[id] = b
+		close(s.added)
+		s.added = make(chan struct{})
+	}
+	b.holders++
+	return b
+}
+
+// Release ends a Hold. The blob stays for at least linger, for a session that may be rebuilt.
+func (b *Blob) Release(linger time.Duration) {
+	s := b.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if linger > 0 && s.ctx.Err() == nil {
+		// The timer takes over the hold, or that of the timer it replaces.
+		if b.expiry != nil && b.expiry.Stop() {
+			b.holders--
+		}
+		b.expiry = time.AfterFunc(linger, func() { b.Release(0) })
+		return
+	}
+	if b.holders--; b.holders > 0 {
+		return
+	}
+	delete(s.blobs, b.id)
+	b.evicted()
+	// Freeing a large file takes too long for an actor, so only its name is freed here.
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	discarded := fmt.Sprintf("%s.%p.discarded", b.path(), b)
+	if os.Rename(b.path(), discarded) == nil {
+		go func() { _ = os.Remove(discarded) }()
+	}
+}
+
+// Complete reports whether every chunk is on disk.
+func (b *Blob) Complete() bool { return b.have.Load() == chunkCount(b.manifest) }
+
+func (b *Blob) path() string { return filepath.Join(b.store.dir, b.id) }
+
+// find returns the blob, waiting for it to be held until ctx ends.
+func (s *Store) find(ctx context.Context, id string) *Blob {
+	for {
+		s.mu.Lock()
+		b, added := s.blobs[id], s.added
+		s.mu.Unlock()
+		if b != nil {
+			return b
+		}
+		select {
+		case <-added:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// await returns once the blob has the given number of chunks.
+func (b *Blob) await(ctx context.Context, chunks int64) error {
+	for {
+		b.mu.Lock()
+		have, grew := b.have.Load(), b.grew
+		b.mu.Unlock()
+		if have >= chunks {
+			return nil
+		}
+		select {
+		case <-grew:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// open refuses an evicted blob, whose name may belong to a successor by now.
+func (b *Blob) open() (*os.File, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.ctx.Err(); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(b.path(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errStorage, err)
+	}
+	return file, nil
+}
+
+// put verifies and stores a chunk. Transfers may overlap: they write the same bytes.
+func (b *Blob) put(file *os.File, chunk int64, content []byte) error {
+	if hash := blake3.Sum256(content); !bytes.Equal(hash[:], b.manifest.Hashes[chunk*hashSize:][:hashSize]) {
+		return errCorrupt
+	}
+	if _, err := file.WriteAt(content, chunk*chunkSize); err != nil {
+		return fmt.Errorf("%w: %w", errStorage, err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.have.CompareAndSwap(chunk, chunk+1) {
+		close(b.grew)
+		b.grew = make(chan struct{})
+	}
+	return nil
+}

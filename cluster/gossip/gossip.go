@@ -1,0 +1,132 @@
+// Package gossip finds a grid's nodes, with the services that each hosts, and
+// suspects their deaths. It decides nothing about who owns or runs what.
+package gossip
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/memberlist"
+
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// Config describes this node to the others.
+type Config struct {
+	Name     string
+	Address  string // where others reach it
+	Slots    int
+	Services []*messages.Signature
+	Join     []string
+
+	Endpoint *transport.Endpoint // its Node is this node's ID
+	Packets  *net.UDPConn
+	Log      hclog.Logger
+	// OnDeath is called, on a goroutine of the package, for a node that has died or left.
+	OnDeath func(Member)
+}
+
+// Gossip is one node's membership in its grid.
+type Gossip struct {
+	config  Config
+	list    *memberlist.Memberlist
+	streams *streams
+	roster  *roster
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start makes a grid of one. Call Join once the port is being served.
+func Start(config Config) (*Gossip, error) {
+	advertised, err := net.ResolveUDPAddr("udp", config.Address)
+	if err != nil {
+		return nil, fmt.Errorf("advertised address: %w", err)
+	}
+	g := &Gossip{config: config, roster: newRoster(config), stop: func() {}}
+	g.streams = newStreams(config.Endpoint, config.Packets, advertised)
+
+	settings := memberlist.DefaultLANConfig()
+	// The ID is new at every start, so a restarted node never contends with its old entry.
+	settings.Name = config.Endpoint.Node
+	settings.Transport = g.streams
+	settings.SecretKey = config.Endpoint.Identity.GossipKey()
+	settings.Delegate, settings.Events = g.roster, g.roster
+	settings.Logger = config.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
+	// Twice memberlist's pace. A crash is known sooner than this anyway, from
+	// its broken links; going faster would risk false deaths on a loaded host.
+	settings.ProbeInterval, settings.ProbeTimeout = 500*time.Millisecond, 250*time.Millisecond
+	settings.GossipInterval = 100 * time.Millisecond
+	settings.EnableCompression = false
+	if g.list, err = memberlist.Create(settings); err != nil {
+		return nil, fmt.Errorf("start gossip: %w", err)
+	}
+	return g, nil
+}
+
+// Serve takes over a gossip stream that the node's port has accepted.
+func (g *Gossip) Serve(conn *transport.Conn) { g.streams.accept(conn) }
+
+// View is the grid as this node knows it. Each change makes a new View.
+func (g *Gossip) View() *View { return g.roster.view.Load() }
+
+// Leave tells the grid that this node is stopping on purpose.
+func (g *Gossip) Leave() {
+	// Both are a courtesy: the others notice soon enough without them.
+	g.roster.leaving.Store(true)
+	_ = g.list.UpdateNode(500 * time.Millisecond)
+	_ = g.list.Leave(500 * time.Millisecond)
+}
+
+// Close stops gossiping, as a crash would.
+func (g *Gossip) Close() {
+	g.stop()
+	_ = g.list.Shutdown() // it only ever returns nil
+	g.running.Wait()
+}
+
+// The states of a member.
+const (
+	Alive = "alive"
+	Dead  = "dead"
+	Left  = "left"
+)
+
+// Member is one run of a node's process.
+type Member struct {
+	ID       string
+	Name     string
+	Address  string
+	State    string
+	Slots    int
+	Services []*messages.Signature
+}
+
+// Service returns the member's signature of a service, or nil.
+func (m *Member) Service(name string) *messages.Signature {
+	at := slices.IndexFunc(m.Services, func(s *messages.Signature) bool { return s.Name == name })
+	if at < 0 {
+		return nil
+	}
+	return m.Services[at]
+}
+
+// View is an unchanging list of members, in the order of their names.
+type View struct {
+	Alive []Member
+	Gone  []Member
+}
+
+// Addresses lists where the living members are.
+func (v *View) Addresses() []string {
+	addresses := make([]string, len(v.Alive))
+	for i, m := range v.Alive {
+		addresses[i] = m.Address
+	}
+	return addresses
+}

@@ -1,0 +1,158 @@
+package gossip
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// remembered is how long a node that is gone is listed and redialled.
+const remembered = 24 * time.Hour
+
+// roster turns memberlist's callbacks into Views. They run under memberlist's
+// lock, so it calls nothing back and only signals changed.
+type roster struct {
+	self    *messages.NodeMeta
+	leaving atomic.Bool
+	view    atomic.Pointer[View]
+	changed chan struct{}
+
+	mu       sync.Mutex
+	entries  map[string]*entry            // by ID
+	catalogs map[string]*messages.Catalog // by digest
+}
+
+type entry struct {
+	meta *messages.NodeMeta
+	gone time.Time // zero while it is alive
+}
+
+func newRoster(config Config) *roster {
+	catalog := &messages.Catalog{Services: config.Services}
+	encoded, _ := catalog.MarshalVT() // marshalling has no way to fail
+	hash := sha256.Sum256(encoded)
+	digest := hex.EncodeToString(hash[:16])
+	return &roster{
+		self: &messages.NodeMeta{
+			Name: config.Name, Address: config.Address, Slots: uint32(config.Slots),
+			Started: time.Now().UnixNano(), Catalog: digest,
+		},
+		changed:  make(chan struct{}, 1),
+		entries:  map[string]*entry{},
+		catalogs: map[string]*messages.Catalog{digest: catalog},
+	}
+}
+
+func (r *roster) NodeMeta(int) []byte {
+	meta := proto.CloneOf(r.self)
+	meta.Leaving = r.leaving.Load()
+	encoded, _ := meta.MarshalVT()
+	return encoded
+}
+
+// LocalState gives every known catalog to a node that exchanges state with this one.
+func (r *roster) LocalState(bool) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	encoded, _ := (&messages.Catalogs{ByDigest: r.catalogs}).MarshalVT()
+	return encoded
+}
+
+func (r *roster) MergeRemoteState(state []byte, _ bool) {
+	var remote messages.Catalogs
+	if remote.UnmarshalVTUnsafe(slices.Clone(state)) != nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.Copy(r.catalogs, remote.ByDigest)
+	r.publish()
+}
+
+func (r *roster) NotifyMsg([]byte)                {}
+func (r *roster) GetBroadcasts(int, int) [][]byte { return nil }
+
+func (r *roster) NotifyJoin(node *memberlist.Node)   { r.record(node, time.Time{}) }
+func (r *roster) NotifyUpdate(node *memberlist.Node) { r.record(node, time.Time{}) }
+func (r *roster) NotifyLeave(node *memberlist.Node)  { r.record(node, time.Now()) }
+
+func (r *roster) record(node *memberlist.Node, gone time.Time) {
+	meta := &messages.NodeMeta{}
+	if meta.UnmarshalVTUnsafe(slices.Clone(node.Meta)) != nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.entries[node.Name] = &entry{meta: meta, gone: gone}
+	r.publish()
+}
+
+// publish makes a new View. Of several runs under one name or at one address
+// it shows one: a living one if there is any, and then the latest.
+func (r *roster) publish() {
+	maps.DeleteFunc(r.entries, func(_ string, e *entry) bool { return !e.gone.IsZero() && time.Since(e.gone) > remembered })
+	ids := slices.SortedFunc(maps.Keys(r.entries), func(a, b string) int {
+		return cmp.Compare(r.entries[b].meta.Started, r.entries[a].meta.Started)
+	})
+
+	view := &View{}
+	shown := map[string]bool{}
+	for _, alive := range []bool{true, false} {
+		for _, id := range ids {
+			e := r.entries[id]
+			catalog := r.catalogs[e.meta.Catalog]
+			if e.gone.IsZero() != alive || catalog == nil || shown["at "+e.meta.Address] || (!alive && shown["named "+e.meta.Name]) {
+				continue
+			}
+			shown["at "+e.meta.Address], shown["named "+e.meta.Name] = true, true
+			m := Member{ID: id, Name: e.meta.Name, Address: e.meta.Address, State: e.state(), Slots: int(e.meta.Slots), Services: catalog.Services}
+			if m.State == Alive {
+				view.Alive = append(view.Alive, m)
+			} else {
+				view.Gone = append(view.Gone, m)
+			}
+		}
+	}
+	byName := func(a, b Member) int { return cmp.Compare(a.Name, b.Name) }
+	slices.SortStableFunc(view.Alive, byName)
+	slices.SortStableFunc(view.Gone, byName)
+	r.view.Store(view)
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (e *entry) state() string {
+	switch {
+	case e.meta.Leaving:
+		return Left
+	case e.gone.IsZero():
+		return Alive
+	default:
+		return Dead
+	}
+}
+
+// strangers lists the addresses of living nodes whose catalog has not come yet.
+func (r *roster) strangers() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var addresses []string
+	for _, e := range r.entries {
+		if e.gone.IsZero() && r.catalogs[e.meta.Catalog] == nil {
+			addresses = append(addresses, e.meta.Address)
+		}
+	}
+	return addresses
+}

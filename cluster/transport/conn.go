@@ -1,0 +1,153 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/actorgrid/actorgrid/cluster/keys"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// Protocol is what a connection carries, agreed by ALPN.
+type Protocol string
+
+// Blobs have connections of their own so that they never delay a task.
+const (
+	Actors Protocol = "actorgrid/actors"
+	Blobs  Protocol = "actorgrid/blobs"
+	Gossip Protocol = "actorgrid/gossip"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+	connectTimeout   = 5 * time.Second
+	// writePiece is encrypted and sent while it is still in the processor's cache.
+	writePiece = 128 << 10
+)
+
+// ErrRefused marks a peer that was reached and does not belong with us. Trying again will not help.
+var ErrRefused = errors.New("refused")
+
+// Peer is the other end of a connection.
+type Peer struct {
+	Role keys.Role
+	Node string // its ID, if it is a node
+}
+
+// Conn is an established stream. One goroutine may read while one writes.
+type Conn struct {
+	net.Conn
+	Peer   Peer
+	socket *socket
+}
+
+// Plain adopts a Unix socket between a node and its worker, which needs no TLS.
+func Plain(conn net.Conn) (*Conn, error) {
+	s, err := newSocket(conn)
+	s.established = true
+	return &Conn{Conn: s, socket: s}, err
+}
+
+func (c *Conn) Write(p []byte) (written int, err error) {
+	for piece := range slices.Chunk(p, writePiece) {
+		if _, err := c.send(piece, true); err != nil {
+			return written, err
+		}
+		written += len(piece)
+	}
+	return written, nil
+}
+
+// send takes all of p. If it may not wait, some may be left for a later send.
+func (c *Conn) send(p []byte, wait bool) (done bool, err error) {
+	if _, err := c.Conn.Write(p); err != nil {
+		return false, err
+	}
+	return c.socket.flush(wait)
+}
+
+// Close skips TLS's closing alert, which could block. Frames carry their own lengths.
+func (c *Conn) Close() error { return c.socket.Close() }
+
+// Endpoint is one party's side of its connections.
+type Endpoint struct {
+	Identity *keys.Identity
+	Node     string // its ID; empty for a client
+	// Blocked, if set, names addresses to treat as unreachable. Tests partition a grid with it.
+	Blocked func(address string) bool
+}
+
+// Reaches reports whether address is not blocked.
+func (e *Endpoint) Reaches(address string) bool { return e.Blocked == nil || !e.Blocked(address) }
+
+// Dial connects to the node at address.
+func (e *Endpoint) Dial(ctx context.Context, address string, protocol Protocol) (*Conn, error) {
+	if !e.Reaches(address) {
+		return nil, fmt.Errorf("node %s is partitioned away", address)
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach %s: %w", address, err)
+	}
+	conn, _, err := e.handshake(ctx, raw, tls.Client, e.Identity.TLS(string(protocol)))
+	var foreign *tls.CertificateVerificationError
+	switch {
+	case errors.As(err, &foreign):
+		return nil, fmt.Errorf("%w: the node at %s has another grid's key (ours is of grid %s)", ErrRefused, address, e.Identity.Grid())
+	case err != nil:
+		return nil, fmt.Errorf("no actorgrid node answers at %s: %w", address, err)
+	}
+	return conn, nil
+}
+
+// handshake runs TLS and the exchange of Hellos. It closes raw if it fails.
+func (e *Endpoint) handshake(
+	ctx context.Context, raw net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config,
+) (*Conn, Protocol, error) {
+	keepOpen := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	s, err := newSocket(raw)
+	secure := side(s, config)
+	var hello *messages.Hello
+	if err == nil {
+		hello, err = e.greet(secure)
+	}
+	if !keepOpen() {
+		err = fmt.Errorf("handshake: %w", context.Cause(ctx))
+	}
+	if err != nil {
+		_ = raw.Close()
+		return nil, "", err
+	}
+
+	s.established = true
+	state := secure.ConnectionState()
+	conn := &Conn{Conn: secure, socket: s, Peer: Peer{Role: keys.RoleOf(state)}}
+	if conn.Peer.Role == keys.Node {
+		conn.Peer.Node = hello.Node
+	}
+	return conn, Protocol(state.NegotiatedProtocol), nil
+}
+
+func (e *Endpoint) greet(secure *tls.Conn) (*messages.Hello, error) {
+	ours := &messages.Hello{Protocol: messages.Protocol, Grid: e.Identity.Grid(), Node: e.Node}
+	if err := messages.Write(secure, ours); err != nil {
+		return nil, err
+	}
+	theirs, err := messages.Read[*messages.Hello](secure)
+	switch {
+	case err != nil:
+		return nil, err
+	case theirs.Protocol != ours.Protocol:
+		return nil, fmt.Errorf("%w: the peer speaks protocol %d and we speak %d", ErrRefused, theirs.Protocol, ours.Protocol)
+	case theirs.Grid != ours.Grid:
+		return nil, fmt.Errorf("%w: the peer is of grid %q and we are of grid %s", ErrRefused, theirs.Grid, ours.Grid)
+	}
+	return theirs, nil
+}
