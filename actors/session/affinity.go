@@ -1,0 +1,147 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// Until they are measured, these stand for a task and for entering.
+	guessedTaskTime  = 10 * time.Millisecond
+	guessedEnterTime = 80 * time.Millisecond
+	// attachTime is what any cold node costs: a connection, perhaps a worker's start.
+	attachTime = 20 * time.Millisecond
+	// transferRate, in bytes a second, is on the fast side, since nodes fetch side by side.
+	transferRate = 1 << 30
+
+	avoidTime = 500 * time.Millisecond
+	minWake   = 2 * time.Millisecond
+	maxWake   = 200 * time.Millisecond
+)
+
+// affinity is what a session knows for weighing its backlog against a cold node.
+type affinity struct {
+	rewarm     []string // names of nodes that were warm in an earlier generation
+	enterTime  time.Duration
+	progressed time.Time // when a task last finished, or none was assigned
+
+	// saturated sums the time for which tasks have waited with no slot vacant.
+	saturated      time.Duration
+	saturatedSince time.Time
+
+	avoided       map[string]time.Time // until when, by node ID
+	lastLoss      error
+	hostlessSince time.Time
+}
+
+// taskTime is the likely length of a task. While none finishes, it is at least that long.
+func (s *Session) taskTime(now time.Time) time.Duration {
+	return max(s.pace.PerTask(guessedTaskTime), now.Sub(s.progressed))
+}
+
+func (s *Session) warmingTime() time.Duration {
+	enter := s.enterTime
+	if enter == 0 {
+		enter = guessedEnterTime
+	}
+	return attachTime + enter + scale(time.Second, s.open.Common.Size()+s.history.Bytes(), transferRate)
+}
+
+// scale is d × times ÷ by, without overflow.
+func scale(d time.Duration, times, by int64) time.Duration {
+	return time.Duration(min(float64(d)*float64(times)/float64(by), 1<<60))
+}
+
+// widen attaches to cold nodes while the waiting that they would save, or
+// that has been endured already, outweighs the cost of warming one.
+func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error) {
+	if len(s.rewarm) > 0 && s.history.Version() >= s.open.Version {
+		for _, node := range nodes {
+			if slices.Contains(s.rewarm, node.Name) && s.host(node.ID) == nil {
+				s.attach(node)
+			}
+		}
+		s.rewarm = nil
+	}
+
+	waiting, capacity, unserved, anyWarm := s.ready(), int64(0), int64(0), false
+	for _, h := range s.hosts {
+		waiting += h.waiting()
+		capacity += h.held
+		unserved -= h.vacant()
+		anyWarm = anyWarm || h.warm
+		if !h.warm {
+			capacity += int64(h.Slots)
+			unserved -= int64(h.Slots)
+		}
+	}
+	unserved += waiting
+	s.noteSaturation(anyWarm && unserved > 0, now)
+	if anyWarm || waiting == 0 {
+		s.hostlessSince = time.Time{}
+	}
+	if waiting == 0 {
+		return time.Time{}, nil
+	}
+
+	for _, node := range nodes {
+		outweighs := s.saturated+scale(s.taskTime(now), unserved, max(capacity, 1)) > s.warmingTime()
+		if unserved <= 0 || (len(s.hosts) > 0 && !outweighs) {
+			break
+		}
+		if s.host(node.ID) == nil && !now.Before(s.avoided[node.ID]) {
+			s.attach(node)
+			s.saturated = 0
+			capacity += int64(node.Slots)
+			unserved -= int64(node.Slots)
+		}
+	}
+	if len(s.hosts) == 0 {
+		err = s.checkHostless(now)
+	}
+	if !anyWarm { // only a change of nodes can matter
+		return now.Add(maxWake), err
+	}
+	return now.Add(min(max(now.Sub(s.progressed)/4, minWake), maxWake)), nil
+}
+
+func (s *Session) noteSaturation(saturated bool, now time.Time) {
+	if !s.saturatedSince.IsZero() {
+		s.saturated += now.Sub(s.saturatedSince)
+	}
+	s.saturatedSince = time.Time{}
+	if saturated {
+		s.saturatedSince = now
+	}
+}
+
+// checkHostless gives nodes time to restart before tasks that nothing can run end the session.
+func (s *Session) checkHostless(now time.Time) error {
+	if s.hostlessSince.IsZero() {
+		s.hostlessSince = now
+	}
+	if now.Sub(s.hostlessSince) < messages.ClientGrace {
+		return nil
+	}
+	err := messages.Errorf(messages.ErrNotFound, "no node has been able to run service %q for %v", s.open.Service.Name, messages.ClientGrace)
+	if s.lastLoss != nil {
+		err = fmt.Errorf("%w (last: %w)", err, s.lastLoss)
+	}
+	return err
+}
+
+func (s *Session) attach(node Node) {
+	h := &host{Node: node}
+	s.hosts = append(s.hosts, h)
+	delete(s.avoided, node.ID)
+	s.toHost(h, &messages.Attach{
+		Session: s.open.Session, Generation: s.open.Generation, Service: s.open.Service.Name,
+		Common: s.open.Common, Version: s.history.Version(), PayloadLimit: s.limits.Payload,
+	})
+	for _, update := range s.history.Live() {
+		s.toHost(h, update)
+	}
+}

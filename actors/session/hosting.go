@@ -1,0 +1,77 @@
+package session
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	"github.com/actorgrid/actorgrid/cluster/blobs"
+	"github.com/actorgrid/actorgrid/cluster/gossip"
+	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/codec"
+)
+
+// Check says why a session cannot be opened. A rebuilt one may wait for its service to come back.
+func Check(open *messages.Open, view *gossip.View, limits *messages.Limits) error {
+	if err := cmp.Or(
+		messages.CheckName("session", open.Session),
+		messages.CheckName("service", open.Service.GetName()),
+		blobs.Validate(open.Common),
+		messages.CheckCommonData(open.Common.Size(), limits.CommonData),
+	); err != nil {
+		return err
+	}
+	nodes, mismatch := hostsOf(open.Service, view)
+	switch {
+	case len(nodes) > 0 || open.Generation > 0:
+		return nil
+	case mismatch != nil:
+		return mismatch
+	}
+	var known []string
+	for _, m := range view.Alive {
+		for _, service := range m.Services {
+			known = append(known, service.Name)
+		}
+	}
+	slices.Sort(known)
+	return messages.Errorf(messages.ErrNotFound, "service %q is on no node (the grid has: %s)",
+		open.Service.Name, strings.Join(slices.Compact(known), ", "))
+}
+
+// hostsOf lists the nodes whose service fits the client's, and says why another's does not.
+func hostsOf(service *messages.Signature, view *gossip.View) (nodes []Node, mismatch error) {
+	// Nodes that run the same program share their signatures, so each is compared once.
+	verdicts := map[*messages.Signature]error{}
+	for _, m := range view.Alive {
+		hosted := m.Service(service.Name)
+		if hosted == nil {
+			continue
+		}
+		err, compared := verdicts[hosted]
+		if !compared {
+			err = codec.Compatible(service, hosted)
+			verdicts[hosted] = err
+		}
+		if err != nil {
+			mismatch = fmt.Errorf("type mismatch with service %q on node %s: %w", service.Name, m.Name, err)
+			continue
+		}
+		nodes = append(nodes, Node{ID: m.ID, Name: m.Name, Slots: m.Slots})
+	}
+	return nodes, mismatch
+}
+
+// prefer puts the session's own node first, which saves a hop. The others
+// follow in an order of the session's own, so that sessions spread out.
+func prefer(nodes []Node, self string, seed maphash.Seed) {
+	rank := func(n Node) uint64 {
+		if n.ID == self {
+			return 0
+		}
+		return maphash.String(seed, n.ID)
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(rank(a), rank(b)) })
+}

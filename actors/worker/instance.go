@@ -1,0 +1,137 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/cluster/blobs"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// instance is a warm instance. The slot pool never lets a Prepare overlap
+// other work on it; the lock only orders their memory.
+type instance struct {
+	service string
+	ctx     context.Context // ends when it leaves
+	cancel  context.CancelFunc
+	busy    sync.WaitGroup
+
+	mu      sync.Mutex
+	entered actors.Entered
+	// exit ends the context that entered was given.
+	exit    context.CancelFunc
+	version uint64
+}
+
+func (w *worker) prepare(m *messages.Prepare) {
+	i := w.instances[m.Instance]
+	if i == nil {
+		i = &instance{service: m.Service}
+		i.ctx, i.cancel = context.WithCancel(context.Background())
+		w.instances[m.Instance] = i
+	}
+	i.busy.Go(func() {
+		i.mu.Lock()
+		answer := &messages.Prepared{Instance: m.Instance}
+		answer.Error = w.advance(i, m, answer)
+		answer.Version = i.version
+		i.mu.Unlock()
+		w.send(answer)
+	})
+}
+
+// advance leaves i.version at the version that it reached or failed at.
+func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prepared) *messages.Error {
+	step := func(what string, f func(context.Context) error) *messages.Error {
+		failure := guarded(i.ctx, f)
+		if failure != nil {
+			failure.Message = fmt.Sprintf("%s of service %q: %s", what, i.service, failure.Message)
+		}
+		return failure
+	}
+
+	if m.Common != nil {
+		i.version = 0
+		rewound := false
+		if i.entered != nil {
+			if failure := step("Reset", func(ctx context.Context) (err error) {
+				rewound, err = i.entered.Reset(ctx)
+				return err
+			}); failure != nil {
+				return failure
+			}
+		}
+		if !rewound {
+			w.close(i)
+			began := time.Now()
+			if failure := step("enter", func(ctx context.Context) error { return w.enter(ctx, i, m.Common) }); failure != nil {
+				return failure
+			}
+			answer.EnterNanos = int64(time.Since(began))
+		}
+	}
+	if len(m.Updates) == 0 {
+		return nil
+	}
+	return step("Update", func(ctx context.Context) error {
+		for _, update := range m.Updates {
+			i.version = update.Version
+			payload, err := w.read(update.Data)
+			if err == nil {
+				err = i.entered.Update(ctx, payload)
+			}
+			if err != nil {
+				return fmt.Errorf("version %d: %w", update.Version, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (w *worker) enter(ctx context.Context, i *instance, common *messages.Data) error {
+	hosted := w.registry.Services[i.service]
+	if hosted == nil {
+		return fmt.Errorf("%w: the worker lacks it; a node program must define the same services every time it starts", messages.ErrNotFound)
+	}
+	payload, err := w.read(common)
+	if err != nil {
+		return err
+	}
+	ctx, i.exit = context.WithCancel(ctx)
+	i.entered, err = hosted.Enter(ctx, payload)
+	return err
+}
+
+// read returns a private copy, so an instance may change its common data and still be entered anew.
+func (w *worker) read(data *messages.Data) ([]byte, error) {
+	if data.GetBlob() == nil {
+		return data.GetInline(), nil
+	}
+	return os.ReadFile(blobs.Path(w.dir, data.Blob))
+}
+
+// leave cancels an instance's work, and closes it once that has ended.
+func (w *worker) leave(id uint64) {
+	i := w.instances[id]
+	delete(w.instances, id)
+	i.cancel()
+	w.leaving.Go(func() {
+		i.busy.Wait()
+		w.close(i)
+	})
+}
+
+func (w *worker) close(i *instance) {
+	if i.entered == nil {
+		return
+	}
+	i.exit()
+	if failure := guarded(i.ctx, func(context.Context) error { return i.entered.Close() }); failure != nil {
+		w.log.Warn("an instance failed to close", "service", i.service, "error", failure.Message)
+	}
+	i.entered = nil
+}
