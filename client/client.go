@@ -1,0 +1,143 @@
+// Package client connects a program to a grid and runs sessions on it.
+//
+// A client dials out to one node and listens on nothing. It keeps every
+// unanswered task, so when that node dies it rebuilds its sessions on another,
+// and the program sees only a pause.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/actorgrid/actorgrid/cluster/keys"
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// closeWait is how long Close waits for the grid to confirm that the sessions have ended.
+const closeWait = 2 * time.Second
+
+// Client is a connection to a grid. It is safe for concurrent use.
+type Client struct {
+	dialer  *dialer
+	limits  *messages.Limits
+	budget  budget
+	log     hclog.Logger
+	cleanUp []func()
+	closing sync.Once
+
+	mu       sync.Mutex
+	sessions map[*delegate]bool // nil once closed
+}
+
+// DialOption changes how Dial connects.
+type DialOption func(*dialOptions)
+
+type dialOptions struct {
+	keys          string
+	maxUnanswered int64
+	log           hclog.Logger
+	cleanUp       []func()
+}
+
+// Keys names the folder with the grid's client.key. The default is
+// $ACTORGRID_KEYS, else the folder where a node on this host writes its keys.
+func Keys(dir string) DialOption { return func(o *dialOptions) { o.keys = dir } }
+
+// MaxUnanswered is how many bytes of unanswered tasks the client holds before
+// Submit, Call and Map wait. The default is 256 MiB.
+func MaxUnanswered(bytes int64) DialOption { return func(o *dialOptions) { o.maxUnanswered = bytes } }
+
+// Logger is told of lost connections and rebuilt sessions. By default nothing is logged.
+func Logger(log hclog.Logger) DialOption { return func(o *dialOptions) { o.log = log } }
+
+// OnClose has Close call f last.
+func OnClose(f func()) DialOption { return func(o *dialOptions) { o.cleanUp = append(o.cleanUp, f) } }
+
+// Dial connects to the first node that answers of addrs, a list such as
+// "host1,host2:7500". The client learns of the grid's other nodes from it.
+func Dial(ctx context.Context, addrs string, opts ...DialOption) (*Client, error) {
+	options := dialOptions{maxUnanswered: 256 << 20, log: hclog.NewNullLogger()}
+	for _, apply := range opts {
+		apply(&options)
+	}
+	if options.maxUnanswered <= 0 {
+		return nil, fmt.Errorf("MaxUnanswered is %d and must be positive", options.maxUnanswered)
+	}
+	addresses, err := transport.ParseAddresses(addrs)
+	if err != nil {
+		return nil, err
+	}
+	if len(addresses) == 0 {
+		return nil, errors.New("no address of a node to dial")
+	}
+	dir, err := keys.Folder(options.keys)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := keys.LoadClient(dir)
+	if err != nil {
+		return nil, err
+	}
+
+	c := &Client{dialer: newDialer(identity, addresses, options.log), log: options.log, sessions: map[*delegate]bool{}}
+	c.budget.limit = options.maxUnanswered
+	status, err := c.status(ctx)
+	if err != nil {
+		c.dialer.network.Close()
+		return nil, err
+	}
+	c.limits, c.cleanUp = status.Limits, options.cleanUp
+	return c, nil
+}
+
+// Close ends the client's sessions, whose open tasks fail with ErrClosed, and hangs up.
+func (c *Client) Close() error {
+	c.closing.Do(func() {
+		c.mu.Lock()
+		sessions := c.sessions
+		c.sessions = nil
+		c.mu.Unlock()
+
+		for d := range sessions {
+			d.end(errClientClosed)
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+		defer cancel()
+		for d := range sessions {
+			d.awaitStop(ctx)
+		}
+		c.dialer.network.Close()
+		for _, f := range c.cleanUp {
+			f()
+		}
+	})
+	return nil
+}
+
+func (c *Client) closed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sessions == nil
+}
+
+func (c *Client) track(d *delegate) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sessions == nil {
+		return errClientClosed
+	}
+	c.sessions[d] = true
+	return nil
+}
+
+func (c *Client) untrack(d *delegate) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.sessions, d)
+}

@@ -1,0 +1,48 @@
+package client
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// Match these with errors.Is.
+var (
+	// ErrClosed is the error of work on a session or client that has been closed.
+	ErrClosed error = messages.ErrClosed
+	// ErrNotFound says that no node hosts a service.
+	ErrNotFound error = messages.ErrNotFound
+	// ErrLimit says that a value is too large. The message names the limit and its setting.
+	ErrLimit error = messages.ErrLimit
+	// ErrNoQuorum says that too few nodes are alive to store something. Sessions never need a quorum.
+	ErrNoQuorum error = messages.ErrNoQuorum
+)
+
+var (
+	errClientClosed  = fmt.Errorf("the client is %w", ErrClosed)
+	errSessionClosed = fmt.Errorf("the session is %w", ErrClosed)
+)
+
+// TaskError is the failure of one task. The session and its other tasks go on.
+type TaskError struct {
+	Index    int64  // as in Result
+	Node     string // empty if it failed in the client
+	Attempts int
+	Stack    string // of a panic, or the last output of a worker that the task crashed
+	Err      error
+}
+
+func (e *TaskError) Error() string {
+	if e.Node == "" {
+		return fmt.Sprintf("task %d: %v", e.Index, e.Err)
+	}
+	return fmt.Sprintf("task %d on node %s: %v", e.Index, e.Node, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *TaskError) Unwrap() error { return e.Err }
+
+func taskError(index int64, a answer, cause error) *TaskError {
+	return &TaskError{Index: index, Node: a.node, Attempts: int(a.span.Attempts), Stack: strings.Clone(a.span.Error.GetStack()), Err: cause}
+}

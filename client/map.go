@@ -1,0 +1,190 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// Map reads ahead of its loop by a window of tasks. The window opens as
+	// results show their size, and is never too small to keep every slot busy.
+	firstWindow   = 128
+	maxWindow     = 64 << 10
+	windowBytes   = 128 << 20
+	windowPerSlot = 2
+
+	// inputWait is how long a loop that ends early waits for its input to
+	// notice. An input that is blocked for longer is left to end by itself.
+	inputWait = 100 * time.Millisecond
+)
+
+// Map runs a task for each input and yields the results in the order of the
+// inputs. A failed task yields a *TaskError and the rest go on; any other error
+// ends the loop. Leaving the loop cancels the tasks that are still open.
+//
+// Inputs are read on another goroutine, a bounded way ahead of the loop, so
+// they may be endless or slow to come.
+func (s *Session[U, In, Out]) Map(ctx context.Context, inputs iter.Seq[In]) iter.Seq2[Result[Out], error] {
+	return s.stream(ctx, inputs, true)
+}
+
+// MapUnordered is Map that yields each result as soon as it arrives.
+func (s *Session[U, In, Out]) MapUnordered(ctx context.Context, inputs iter.Seq[In]) iter.Seq2[Result[Out], error] {
+	return s.stream(ctx, inputs, false)
+}
+
+// stream joins the goroutine that feeds one Map, the client actor, and the Map's loop.
+type stream struct {
+	ordered bool
+	// The feeder may submit the positions below allowed.
+	allowed atomic.Int64
+	room    signal
+
+	mu      sync.Mutex
+	pieces  map[int64]piece // by position if ordered, else by arrival
+	arrived int64
+	total   int64 // -1 until the input ends
+	changed signal
+
+	// These belong to the loop.
+	yielded, bytes int64
+}
+
+// piece is an answer at its place in the stream.
+type piece struct {
+	answer
+	position int64
+}
+
+func (s *Session[U, In, Out]) stream(ctx context.Context, inputs iter.Seq[In], ordered bool) iter.Seq2[Result[Out], error] {
+	return func(yield func(Result[Out], error) bool) {
+		d := s.delegate
+		st := &stream{ordered: ordered, pieces: map[int64]piece{}, total: -1}
+		st.openWindow(d)
+		feeding, stopFeeding := context.WithCancel(ctx)
+		fed := make(chan any, 1) // what the input panicked with, or nil
+		go func() {
+			complete := false
+			defer func() {
+				fed <- recover()
+				if !complete {
+					stopFeeding()
+				}
+			}()
+			s.feed(feeding, inputs, st)
+			complete = true
+		}()
+		finish := sync.OnceFunc(func() {
+			stopFeeding()
+			d.withdraw(func() []*messages.Range { return d.claims.of(st) })
+			select {
+			case reason := <-fed:
+				if reason != nil {
+					panic(reason) // here, where the program can recover it
+				}
+			case <-time.After(inputWait):
+			}
+		})
+		defer finish()
+
+		if err := s.yieldAll(feeding, st, yield); err != nil {
+			finish()
+			yield(Result[Out]{Index: st.yielded}, err)
+		}
+	}
+}
+
+func (s *Session[U, In, Out]) feed(ctx context.Context, inputs iter.Seq[In], st *stream) {
+	input := s.input.Coder()
+	defer input.Release()
+	position := int64(0)
+	hasRoom := func() bool { return position < st.allowed.Load() }
+	for in := range inputs {
+		payload, err := s.encode(input, in)
+		if err != nil {
+			st.add(position, answer{span: &messages.Span{Count: 1, Error: messages.ToError(err)}})
+		} else if s.delegate.submit(ctx, payload, owner{stream: st, position: position}) != nil {
+			return // the loop meets the same error
+		}
+		position++
+		if !hasRoom() && st.room.await(ctx, s.delegate.ctx, hasRoom) != nil {
+			return
+		}
+	}
+	st.mu.Lock()
+	st.total = position
+	st.mu.Unlock()
+	st.changed.notify()
+}
+
+func (s *Session[U, In, Out]) yieldAll(ctx context.Context, st *stream, yield func(Result[Out], error) bool) error {
+	output := s.output.Coder()
+	defer output.Release()
+	for {
+		p, err := st.next(ctx, s.delegate.ctx)
+		if p.span == nil {
+			return err
+		}
+		st.bytes += p.span.Weight()
+		packed := p.span.Packed
+		for i := range p.span.Count {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			var payload []byte
+			if p.span.Error == nil {
+				payload, packed = messages.Unpack(packed)
+			}
+			var result Result[Out]
+			err := result.decode(output, p.position+i, p.answer, payload)
+			st.yielded++
+			if !yield(result, err) {
+				return nil
+			}
+		}
+		st.openWindow(s.delegate)
+	}
+}
+
+func (st *stream) add(position int64, a answer) {
+	st.mu.Lock()
+	key := st.arrived
+	if st.ordered {
+		key = position
+	}
+	st.pieces[key] = piece{a, position}
+	st.arrived += a.span.Count
+	st.mu.Unlock()
+	st.changed.notify()
+}
+
+// next returns the piece to yield, or none when the stream is complete or has failed.
+func (st *stream) next(call, session context.Context) (p piece, err error) {
+	err = st.changed.await(call, session, func() bool {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		if p.span == nil {
+			p = st.pieces[st.yielded]
+			delete(st.pieces, st.yielded)
+		}
+		return p.span != nil || st.yielded == st.total
+	})
+	return p, err
+}
+
+func (st *stream) openWindow(d *delegate) {
+	window := min(firstWindow+8*st.yielded, maxWindow)
+	if st.bytes > 0 {
+		window = min(window, windowBytes/(st.bytes/st.yielded+1))
+	}
+	d.mu.Lock()
+	slots := max(d.slots, d.held, 1)
+	d.mu.Unlock()
+	st.allowed.Store(st.yielded + max(window, windowPerSlot*slots))
+	st.room.notify()
+}

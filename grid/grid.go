@@ -1,0 +1,80 @@
+// Package grid runs nodes: as a program of their own with Main, inside another
+// program with Start, or as a throw-away grid with Local.
+package grid
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/grid/internal/cli"
+	"github.com/actorgrid/actorgrid/grid/internal/node"
+)
+
+// Main is the main function of a node program that hosts defs. It runs the
+// command line (node, status, ping, …) and exits.
+//
+// The node runs defs in a worker process, which is this program started again
+// with the same arguments. So what precedes Main runs twice, and must arrive at
+// the same defs.
+func Main(defs ...actors.Definition) {
+	os.Exit(cli.Run(defs))
+}
+
+// Config mirrors the flags of the node command. Every field may be left zero.
+type Config = node.Config
+
+// Node is a node that runs inside this program.
+type Node struct{ node *node.Node }
+
+// Start runs a node that hosts defs, until Close; ctx bounds only the start.
+// The defs run in this process, so one that exits or exhausts memory takes the program with it.
+func Start(ctx context.Context, cfg Config, defs ...actors.Definition) (*Node, error) {
+	registry, err := node.NewRegistry(defs)
+	if err != nil {
+		return nil, err
+	}
+	n, err := node.Start(ctx, cfg, node.Options{}, registry)
+	if err != nil {
+		return nil, err
+	}
+	return &Node{n}, nil
+}
+
+// Address is where clients and other nodes reach the node.
+func (n *Node) Address() string { return n.node.Config.Advertise }
+
+// Name is what results and status call the node.
+func (n *Node) Name() string { return n.node.Config.Name }
+
+// Close leaves the grid. The node's tasks run again on others.
+func (n *Node) Close() error {
+	n.node.Close()
+	return nil
+}
+
+// Local starts a grid of one node in this process, on loopback and with keys
+// of its own, and returns a client of it. Closing the client removes the grid.
+func Local(ctx context.Context, defs ...actors.Definition) (*client.Client, error) {
+	dir, err := os.MkdirTemp("", "actorgrid-local")
+	if err != nil {
+		return nil, err
+	}
+	n, err := Start(ctx, Config{Listen: "127.0.0.1:0", Name: "local", Keys: dir, Data: filepath.Join(dir, "data")}, defs...)
+	remove := func() {
+		if n != nil {
+			n.node.Kill() // there is nobody to tell
+		}
+		_ = os.RemoveAll(dir)
+	}
+	var c *client.Client
+	if err == nil {
+		c, err = client.Dial(ctx, n.Address(), client.Keys(dir), client.OnClose(remove))
+	}
+	if err != nil {
+		remove()
+	}
+	return c, err
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+
+	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/worker"
+	"github.com/actorgrid/actorgrid/grid/internal/node"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// headroom is never touched, so it takes no memory. It only makes the heap look
+// larger, or a node's small heap would be collected hundreds of times a second.
+const headroom = 16 << 20
+
+func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "node",
+		Short:   "Run a node until it is interrupted",
+		Example: "  node --listen 0.0.0.0\n  node --listen 0.0.0.0 --join host1,host2",
+		Args:    cobra.NoArgs,
+	}
+	config := node.Config{MaxPayload: messages.DefaultPayloadLimit, MaxCommonData: messages.DefaultCommonDataLimit}
+	flags := cmd.Flags()
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "`HOST:PORT` to bind, TCP and UDP")
+	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which other nodes reach this one (default: the bound address)")
+	flags.StringSliceVar(&config.Join, "join", nil, "`addresses` of other nodes; with none, found a grid")
+	flags.StringVar(&config.Name, "name", "", "the node's `name` (default: the advertised address)")
+	flags.StringVar(&config.Data, "data", "", "the node's own `folder` (default: in the user's cache folder)")
+	flags.IntVar(&config.Slots, "slots", 0, "`number` of tasks that run at once (default: the CPUs that the process may use)")
+	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and of its result")
+	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
+	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		level := hclog.LevelFromString(*logLevel)
+		if level == hclog.NoLevel {
+			return fmt.Errorf("--log-level is %q and must be debug, info, warn or error", *logLevel)
+		}
+		log := hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: level})
+		defer runtime.KeepAlive(make([]byte, headroom))
+		if worker.IsChild() {
+			return worker.ServeParent(registry, log.Named("worker"))
+		}
+
+		config.Keys, config.Logger = *keysDir, log
+		n, err := node.Start(cmd.Context(), config, node.Options{Isolate: true}, registry)
+		if err != nil {
+			return err
+		}
+		log.Info("node is up", "name", n.Config.Name, "address", n.Config.Advertise, "slots", n.Config.Slots)
+		<-cmd.Context().Done()
+		log.Info("leaving the grid")
+		n.Close()
+		return nil
+	}
+	return cmd
+}
+
+// byteSize is a flag such as 64MiB.
+type byteSize int64
+
+func (b *byteSize) String() string { return humanize.IBytes(uint64(*b)) }
+func (b *byteSize) Type() string   { return "size" }
+
+func (b *byteSize) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt64 {
+		return fmt.Errorf("%q is not a size such as 64MiB", text)
+	}
+	*b = byteSize(size)
+	return nil
+}

@@ -1,0 +1,137 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// A node's name and address travel in gossip's metadata, which has 512 bytes.
+	maxName    = 128
+	maxAddress = 260
+	maxSlots   = 1 << 16
+)
+
+// Config mirrors the flags of the node command. Every field may be left zero.
+type Config struct {
+	// Listen is the HOST:PORT to bind, for TCP and UDP. The default is
+	// 127.0.0.1:7400, and port 0 picks a free one.
+	Listen string
+	// Advertise is the HOST:PORT at which other nodes reach this one. The
+	// default is Listen, or an address of this host if that is a wildcard.
+	Advertise string
+	// Join lists other nodes. With none, this node founds a grid.
+	Join []string
+	// Name identifies the node in results and status. The default is the advertised address.
+	Name string
+	// Data is the node's own folder. The default is in the user's cache folder.
+	Data string
+	// Keys is the folder with node.key. The default is $ACTORGRID_KEYS, else in
+	// the user's config folder. A founding node that finds none writes them.
+	Keys string
+	// Slots is how many tasks run at once. The default is the CPUs that the process may use.
+	Slots int
+	// MaxPayload limits a task's input and its result, in bytes. The default is 64 MiB.
+	MaxPayload int64
+	// MaxCommonData limits a session's common data plus live updates, in bytes. The default is 16 GiB.
+	MaxCommonData int64
+	// Logger by default writes warnings and errors to standard error.
+	Logger hclog.Logger
+}
+
+// complete checks the fields, and fills in the defaults that need no bound port.
+func (c Config) complete() (_ Config, err error) {
+	if c.Listen, err = transport.WithPort(cmp.Or(c.Listen, "127.0.0.1")); err != nil {
+		return c, fmt.Errorf("--listen: %w", err)
+	}
+	if c.Join, err = transport.ParseAddresses(c.Join...); err != nil {
+		return c, fmt.Errorf("--join: %w", err)
+	}
+	c.Slots = cmp.Or(c.Slots, runtime.GOMAXPROCS(0))
+	c.MaxPayload = cmp.Or(c.MaxPayload, messages.DefaultPayloadLimit)
+	c.MaxCommonData = cmp.Or(c.MaxCommonData, messages.DefaultCommonDataLimit)
+	if c.Logger == nil {
+		c.Logger = hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: hclog.Warn})
+	}
+
+	switch {
+	case c.Slots < 1 || c.Slots > maxSlots:
+		return c, fmt.Errorf("--slots is %d and must be from 1 to %d", c.Slots, maxSlots)
+	case c.MaxPayload < 1 || c.MaxPayload > messages.MaxPayloadSetting:
+		return c, fmt.Errorf("--max-payload is %d bytes and must be from 1 byte to 1 GiB", c.MaxPayload)
+	case c.MaxCommonData < 1:
+		return c, fmt.Errorf("--max-common-data is %d bytes and must be positive", c.MaxCommonData)
+	case len(c.Name) > maxName:
+		return c, fmt.Errorf("%w: --name has %d bytes, and the fixed limit is %d", messages.ErrLimit, len(c.Name), maxName)
+	case strings.ContainsFunc(c.Name, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return c, fmt.Errorf("--name %q has a character that cannot be printed", c.Name)
+	case len(c.Advertise) > maxAddress:
+		return c, errors.New("--advertise is longer than any address")
+	}
+	return c, nil
+}
+
+// locate fills in the defaults that depend on the bound port.
+func (c Config) locate(bound *net.TCPAddr) (_ Config, err error) {
+	if c.Advertise, err = c.advertised(bound); err != nil {
+		return c, fmt.Errorf("--advertise: %w", err)
+	}
+	c.Name = cmp.Or(c.Name, c.Advertise[:min(len(c.Advertise), maxName)])
+	if c.Data == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return c, fmt.Errorf("no folder for data (set --data): %w", err)
+		}
+		c.Data = filepath.Join(cache, "actorgrid", strings.ReplaceAll(c.Advertise, ":", "_"))
+	}
+	c.Data, err = filepath.Abs(c.Data) // a task may change the worker's directory
+	return c, err
+}
+
+func (c Config) advertised(bound *net.TCPAddr) (string, error) {
+	host, port, err := net.SplitHostPort(c.Advertise)
+	if err != nil {
+		host, port = strings.Trim(c.Advertise, "[]"), strconv.Itoa(bound.Port)
+	}
+	switch {
+	case c.Advertise == "" && bound.IP.IsUnspecified():
+		host = hostIP(c.Join).String()
+	case c.Advertise == "":
+		host = bound.IP.String()
+	case host == "" || port == "0" || net.ParseIP(host).IsUnspecified():
+		return "", fmt.Errorf("other nodes cannot dial %q", c.Advertise)
+	}
+	return transport.WithPort(net.JoinHostPort(host, port))
+}
+
+// hostIP is the address that this host would use towards the nodes it joins, else its first routable one.
+func hostIP(join []string) net.IP {
+	for _, address := range join {
+		if probe, err := net.Dial("udp", address); err == nil { // this only consults the routing table
+			_ = probe.Close()
+			if ip := probe.LocalAddr().(*net.UDPAddr).IP; !ip.IsLoopback() {
+				return ip
+			}
+		}
+	}
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return network.IP
+		}
+	}
+	return net.IPv4(127, 0, 0, 1)
+}
