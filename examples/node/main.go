@@ -1,0 +1,9 @@
+// Command node is a node program that hosts the definitions of every example.
+package main
+
+import (
+	"github.com/actorgrid/actorgrid/examples/pricing/puts"
+	"github.com/actorgrid/actorgrid/grid"
+)
+
+func main() { grid.Main(puts.Service) }
