@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actorgrid/actorgrid/client"
+)
+
+// lab owns the processes and files of one row.
+type lab struct {
+	dir  string
+	undo []func()
+
+	client *client.Client
+	nodes  []*exec.Cmd
+	nats   *nats.Conn
+}
+
+func newLab() (*lab, error) {
+	dir, err := os.MkdirTemp("out", "lab")
+	return &lab{dir: dir}, err
+}
+
+func (l *lab) close() {
+	for _, undo := range slices.Backward(l.undo) {
+		undo()
+	}
+	_ = os.RemoveAll(l.dir)
+}
+
+// start runs this program in another role.
+func (l *lab) start(env []string, args ...string) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(self, args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	l.undo = append(l.undo, func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	return cmd, nil
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
+// eventually retries while a process starts up.
+func eventually(try func() error) (err error) {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if err = try(); err == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+// grid returns a client of the first of some one-slot nodes, starting them on first use.
+func (l *lab) grid(ctx context.Context, nodes int) (*client.Client, error) {
+	var addresses []string
+	for i := len(l.nodes); i < nodes; i++ {
+		address, err := freeAddress()
+		if err != nil {
+			return nil, err
+		}
+		name := "node" + strconv.Itoa(i)
+		args := []string{"node", "--listen", address, "--name", name, "--slots", "1", "--keys", l.dir, "--data", filepath.Join(l.dir, name), "--log-level", "error"}
+		if addresses = append(addresses, address); i > 0 {
+			args = append(args, "--join", addresses[0])
+		}
+		node, err := l.start(nil, args...)
+		if err != nil {
+			return nil, err
+		}
+		l.nodes = append(l.nodes, node)
+		if err := eventually(func() error { return l.awaitNodes(ctx, addresses[0], i+1) }); err != nil {
+			return nil, err
+		}
+	}
+	return l.client, nil
+}
+
+func (l *lab) awaitNodes(ctx context.Context, first string, want int) error {
+	if l.client == nil {
+		c, err := client.Dial(ctx, first, client.Keys(l.dir))
+		if err != nil {
+			return err
+		}
+		l.client = c
+		l.undo = append(l.undo, func() { _ = c.Close() })
+	}
+	status, err := l.client.Status(ctx)
+	if err == nil && len(status.Nodes) < want {
+		err = fmt.Errorf("%d of %d nodes have joined", len(status.Nodes), want)
+	}
+	return err
+}
+
+var errWrongResult = errors.New("a result is wrong, missing or repeated")

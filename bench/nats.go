@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/actorgrid/actorgrid/messages/codec"
+)
+
+// NATS at its best: no TLS, a queue group, one-processor workers, one inbox, a deep window.
+const (
+	natsWindow      = 4096
+	natsWindowBytes = 32 << 20 // past 64 MiB the server drops a subscriber as slow
+)
+
+// tradeCodec is the one use of an inner package here, so that NATS carries the very same bytes.
+var tradeCodec, _ = codec.For[trade]()
+
+func serveNATS(args []string) error {
+	address, err := netip.ParseAddrPort(args[0])
+	if err != nil {
+		return err
+	}
+	s, err := server.NewServer(&server.Options{Host: address.Addr().String(), Port: int(address.Port()), MaxPayload: 2 << 20, NoSigs: true})
+	if err != nil {
+		return err
+	}
+	s.Start()
+	s.WaitForShutdown()
+	return errors.New("the NATS server has stopped")
+}
+
+func workForNATS(args []string) error {
+	conn, err := nats.Connect(args[0])
+	if err != nil {
+		return err
+	}
+	trades := tradeCodec.Coder()
+	work := map[string]func([]byte) []byte{
+		"echo": func(in []byte) []byte { return in },
+		"spin": spinFor,
+		"trade": func(in []byte) []byte { // the driver notices a failure as a wrong result
+			t, _ := trades.Decode(in)
+			out, _ := trades.Encode(t.revalued())
+			return out
+		},
+	}
+	for subject, do := range work {
+		if _, err := conn.QueueSubscribe(subject, "workers", func(m *nats.Msg) { _ = m.Respond(do(m.Data)) }); err != nil {
+			return err
+		}
+	}
+	if _, err := conn.Subscribe("ready."+args[1], func(m *nats.Msg) { _ = m.Respond(nil) }); err != nil {
+		return err
+	}
+	select {}
+}
+
+// natsConn returns a client of a server with two workers, starting them on first use.
+func (l *lab) natsConn() (*nats.Conn, error) {
+	if l.nats != nil {
+		return l.nats, nil
+	}
+	address, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := l.start(nil, "nats-server", address); err != nil {
+		return nil, err
+	}
+	if err := eventually(func() (err error) {
+		l.nats, err = nats.Connect(address)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	l.undo = append(l.undo, l.nats.Close)
+	for _, name := range []string{"a", "b"} {
+		if _, err := l.start([]string{"GOMAXPROCS=1"}, "nats-worker", address, name); err != nil {
+			return nil, err
+		}
+		if err := eventually(func() error {
+			_, err := l.nats.Request("ready."+name, nil, time.Second)
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return l.nats, nil
+}
+
+// natsRate is the requests a second with a full window. Index names the task that a right reply is for.
+func natsRate(subject string, count, window int, input func(int) []byte, index func([]byte) int) trial {
+	return func(ctx context.Context, l *lab) (float64, error) {
+		conn, err := l.natsConn()
+		if err != nil {
+			return 0, err
+		}
+		ctx, fail := context.WithCancelCause(ctx)
+		defer fail(nil)
+		defer time.AfterFunc(time.Minute, func() { fail(errors.New("replies are missing")) }).Stop()
+
+		inFlight, seen, inbox := make(chan struct{}, window), make([]bool, count), "r"
+		replies, err := conn.Subscribe(inbox, func(m *nats.Msg) {
+			if i := index(m.Data); i < 0 || i >= count || seen[i] {
+				fail(errWrongResult)
+			} else {
+				seen[i] = true
+			}
+			<-inFlight
+		})
+		if err != nil {
+			return 0, err
+		}
+		defer func() { _ = replies.Unsubscribe() }()
+
+		began := time.Now()
+		for i := range count + window { // the last window only waits for the replies
+			select {
+			case inFlight <- struct{}{}:
+			default: // a select on two channels for every task would slow the peer
+				select {
+				case inFlight <- struct{}{}:
+				case <-ctx.Done():
+					return 0, context.Cause(ctx)
+				}
+			}
+			if i < count {
+				if err := conn.PublishRequest(subject, inbox, input(i)); err != nil {
+					return 0, fmt.Errorf("publish: %w", err)
+				}
+			}
+		}
+		return perSecond(count, began), context.Cause(ctx)
+	}
+}
+
+func natsBytes(size, count int) trial {
+	return natsRate("echo", count, min(natsWindow, natsWindowBytes/size), newNumbered(size).at, func(echo []byte) int { return indexOf(echo, size) })
+}
+
+func natsSpins(count int, rounds uint64) trial {
+	return natsRate("spin", count, natsWindow, spinInput(rounds), spinIndex(rounds))
+}
+
+func natsStructs(ctx context.Context, l *lab) (float64, error) {
+	out, in := tradeCodec.Coder(), tradeCodec.Coder()
+	input := func(i int) []byte {
+		payload, _ := out.Encode(tradeAt(i))
+		return payload
+	}
+	return natsRate("trade", 1e6, natsWindow, input, func(reply []byte) int {
+		if t, err := in.Decode(reply); err == nil && t == tradeAt(int(t.ID)).revalued() {
+			return int(t.ID)
+		}
+		return -1
+	})(ctx, l)
+}
+
+func natsEchoStep(conn *nats.Conn) func(int) error {
+	return echoStep(func(in []byte) ([]byte, error) {
+		reply, err := conn.Request("echo", in, 10*time.Second)
+		if err != nil {
+			return nil, err
+		}
+		return reply.Data, nil
+	})
+}
+
+func natsLatency(q float64) trial {
+	return func(_ context.Context, l *lab) (float64, error) {
+		conn, err := l.natsConn()
+		if err != nil {
+			return 0, err
+		}
+		return roundTrip(q, natsEchoStep(conn))
+	}
+}
+
+func natsConcurrentCalls(_ context.Context, l *lab) (float64, error) {
+	conn, err := l.natsConn()
+	if err != nil {
+		return 0, err
+	}
+	return callRate(func() func(int) error { return natsEchoStep(conn) })
+}

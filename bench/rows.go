@@ -1,0 +1,24 @@
+package main
+
+import "time"
+
+var rows = []row{
+	{name: "tasks", unit: "tasks/s", ours: mapBytes(64, 4e6), peerName: "NATS", peer: natsBytes(64, 1e6), atLeast: 3},
+	{name: "tasks-4KiB", detailOf: "tasks", unit: "tasks/s", ours: mapBytes(4<<10, 200e3), peerName: "NATS", peer: natsBytes(4<<10, 200e3)},
+	{name: "tasks-1MiB", detailOf: "tasks", unit: "tasks/s", ours: mapBytes(1<<20, 1000), peerName: "NATS", peer: natsBytes(1<<20, 1000)},
+	{name: "submit", unit: "tasks/s", ours: submitBytes, peerName: "NATS", peer: natsBytes(64, 1e6), atLeast: 2},
+	{name: "structs", unit: "tasks/s", ours: mapStructs, peerName: "NATS, same codec", peer: natsStructs, atLeast: 1.5},
+	{name: "latency", unit: "µs", ours: callLatency(0.5), peerName: "NATS", peer: natsLatency(0.5), atMost: 1},
+	{name: "latency-p99", detailOf: "latency", unit: "µs", ours: callLatency(0.99), peerName: "NATS", peer: natsLatency(0.99)},
+	{name: "calls", unit: "calls/s", ours: concurrentCalls, peerName: "NATS", peer: natsConcurrentCalls},
+	{name: "grain", unit: "% ideal", ours: grain(100*time.Microsecond, mapSpins), peerName: "NATS", peer: grain(100*time.Microsecond, natsSpins), atLeast: 1},
+	{
+		name: "grain-10us", detailOf: "grain", unit: "% ideal",
+		ours: grain(10*time.Microsecond, mapSpins), peerName: "NATS", peer: grain(10*time.Microsecond, natsSpins),
+	},
+	{name: "skew", unit: "s", ours: mapSkewed(longLast), peerName: "greedy schedule", peer: greedy(longLast), atMost: 1.1},
+	{name: "skew-clumped", detailOf: "skew", unit: "s", ours: mapSkewed(longClumped), peerName: "greedy schedule", peer: greedy(longClumped), atMost: 1.1},
+	{name: "common", unit: "s", ours: spreadCommon, peerName: "two TLS copies", peer: copyTwice, atMost: 1.3},
+	{name: "update", unit: "µs", ours: updateLatency, peerName: "our latency", peer: callLatency(0.5), atMost: 3},
+	{name: "recovery", unit: "s", ours: sessionRecovery, atMost: 0.5},
+}

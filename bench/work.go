@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+
+	"github.com/actorgrid/actorgrid/actors"
+)
+
+// This file is the work itself, the same for us and for the peers.
+
+var (
+	echoService   = actors.NewFunc("echo", func(_ context.Context, in []byte) ([]byte, error) { return in, nil })
+	tradeService  = actors.NewFunc("trade", func(_ context.Context, t trade) (trade, error) { return t.revalued(), nil })
+	spinService   = actors.NewFunc("spin", func(_ context.Context, in []byte) ([]byte, error) { return spinFor(in), nil })
+	occupyService = actors.NewFunc("occupy", func(_ context.Context, d time.Duration) (time.Duration, error) { return occupy(d), nil })
+	dataService   = actors.NewService("data", enterData)
+
+	definitions = []actors.Definition{echoService, tradeService, spinService, occupyService, dataService}
+)
+
+// numbered makes payloads that start with their task's index. Each is valid until the next.
+type numbered []byte
+
+func newNumbered(size int) numbered { return bytes.Repeat([]byte{'x'}, size) }
+
+func (n numbered) at(index int) []byte {
+	binary.LittleEndian.PutUint64(n, uint64(index))
+	return n
+}
+
+// indexOf returns the index in an echo of the given size, or -1.
+func indexOf(echo []byte, size int) int {
+	if len(echo) != size || echo[size-1] != 'x' {
+		return -1
+	}
+	return int(binary.LittleEndian.Uint64(echo))
+}
+
+type trade struct {
+	ID       int64
+	Symbol   string
+	Quantity int
+	Price    float64
+	Buy      bool
+}
+
+func tradeAt(index int) trade {
+	return trade{ID: int64(index), Symbol: "ACME", Quantity: index % 1000, Price: 101.25, Buy: index%2 == 0}
+}
+
+func (t trade) revalued() trade {
+	t.Price *= 2
+	return t
+}
+
+// spin is a fixed amount of computing, so that time which the grid takes from it shows.
+func spin(rounds uint64) uint64 {
+	x := uint64(1)
+	for range rounds {
+		x = x*6364136223846793005 + 1442695040888963407
+		x ^= x >> 33
+	}
+	return x
+}
+
+// spinFor reads a number of rounds after the index, and answers with their outcome in its place.
+func spinFor(payload []byte) []byte {
+	binary.LittleEndian.PutUint64(payload[8:], spin(binary.LittleEndian.Uint64(payload[8:])))
+	return payload
+}
+
+// occupy keeps a processor busy for a given time.
+func occupy(d time.Duration) time.Duration {
+	for began := time.Now(); time.Since(began) < d; {
+		spin(10)
+	}
+	return d
+}
+
+// dataInstance has read all its common data, and knows its last update.
+type dataInstance struct {
+	data  []byte
+	state dataState
+}
+
+type dataState struct {
+	Checksum uint32
+	Update   int
+}
+
+func checksum(data []byte) uint32 { return crc32.ChecksumIEEE(data) }
+
+func enterData(_ context.Context, data []byte) (*dataInstance, error) {
+	return &dataInstance{data: data, state: dataState{Checksum: checksum(data)}}, nil
+}
+
+func (d *dataInstance) Update(_ context.Context, update []byte) error {
+	copy(d.data, update)
+	d.state.Update = indexOf(update, len(update))
+	return nil
+}
+
+func (d *dataInstance) Invoke(context.Context, actors.None) (dataState, error) { return d.state, nil }
