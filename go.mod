@@ -15,6 +15,7 @@ require (
 	github.com/tinylib/msgp v1.6.5
 	github.com/vbauerster/mpb/v8 v8.16.2
 	golang.org/x/sync v0.17.0
+	golang.org/x/sys v0.49.0
 	google.golang.org/protobuf v1.36.12
 	lukechampine.com/blake3 v1.5.2
 )
@@ -68,6 +69,5 @@ require (
 	go.opentelemetry.io/otel/trace v1.21.0 // indirect
 	golang.org/x/mod v0.28.0 // indirect
 	golang.org/x/net v0.47.0 // indirect
-	golang.org/x/sys v0.49.0 // indirect
 	golang.org/x/tools v0.37.0 // indirect
 )

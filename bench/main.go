@@ -31,8 +31,9 @@ func main() {
 	}
 	names := flag.String("rows", "", "comma-separated rows to run (default: all)")
 	rounds := flag.Int("rounds", 5, "rounds of each row")
+	alone := flag.Bool("alone", false, "run only our side of the first row, to profile it")
 	flag.Parse()
-	if err := run(*names, max(*rounds, 1)); err != nil {
+	if err := run(*names, max(*rounds, 1), *alone); err != nil {
 		log.Fatalf("bench: %v", err)
 	}
 }
@@ -44,7 +45,7 @@ var roles = map[string]func(args []string) error{
 	"tls-sink":    sinkTLS,
 }
 
-func run(names string, rounds int) error {
+func run(names string, rounds int, alone bool) error {
 	chosen, err := choose(names)
 	if err != nil {
 		return err
@@ -54,6 +55,9 @@ func run(names string, rounds int) error {
 
 	printHeading()
 	var results []result
+	if alone {
+		chosen = []row{{name: chosen[0].name, unit: chosen[0].unit, ours: chosen[0].ours}}
+	}
 	for _, r := range chosen {
 		outcome, err := r.measure(ctx, rounds)
 		if err != nil {

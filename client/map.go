@@ -15,7 +15,8 @@ const (
 	// results show their size, and is never too small to keep every slot busy.
 	firstWindow   = 128
 	maxWindow     = 64 << 10
-	windowBytes   = 128 << 20
+	windowBytes   = 16 << 20 // of inputs and results; more would only fall out of the caches
+	bytesPerSlot  = 1 << 20
 	windowPerSlot = 2
 
 	// inputWait is how long a loop that ends early waits for its input to
@@ -42,8 +43,9 @@ func (s *Session[U, In, Out]) MapUnordered(ctx context.Context, inputs iter.Seq[
 type stream struct {
 	ordered bool
 	// The feeder may submit the positions below allowed.
-	allowed atomic.Int64
-	room    signal
+	allowed   atomic.Int64
+	room      signal
+	inputSize atomic.Int64 // of a recent input
 
 	mu      sync.Mutex
 	pieces  map[int64]piece // by position if ordered, else by arrival
@@ -110,6 +112,9 @@ func (s *Session[U, In, Out]) feed(ctx context.Context, inputs iter.Seq[In], st 
 			st.add(position, answer{span: &messages.Span{Count: 1, Error: messages.ToError(err)}})
 		} else if s.delegate.submit(ctx, payload, owner{stream: st, position: position}) != nil {
 			return // the loop meets the same error
+		}
+		if position%64 == 0 {
+			st.inputSize.Store(int64(len(payload)))
 		}
 		position++
 		if !hasRoom() && st.room.await(ctx, s.delegate.ctx, hasRoom) != nil {
@@ -179,12 +184,11 @@ func (st *stream) next(call, session context.Context) (p piece, err error) {
 
 func (st *stream) openWindow(d *delegate) {
 	window := min(firstWindow+8*st.yielded, maxWindow)
-	if st.bytes > 0 {
-		window = min(window, windowBytes/(st.bytes/st.yielded+1))
-	}
 	d.mu.Lock()
 	slots := max(d.slots, d.held, 1)
 	d.mu.Unlock()
+	taskBytes := st.inputSize.Load() + st.bytes/max(st.yielded, 1)
+	window = min(window, (windowBytes+slots*bytesPerSlot)/max(taskBytes, 1))
 	st.allowed.Store(st.yielded + max(window, windowPerSlot*slots))
 	st.room.notify()
 }

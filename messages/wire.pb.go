@@ -1940,6 +1940,7 @@ type Run struct {
 	Instance      uint64                 `protobuf:"varint,2,opt,name=instance,proto3" json:"instance,omitempty"`
 	Spans         []*Span                `protobuf:"bytes,3,rep,name=spans,proto3" json:"spans,omitempty"`
 	PayloadLimit  int64                  `protobuf:"varint,4,opt,name=payload_limit,json=payloadLimit,proto3" json:"payload_limit,omitempty"`
+	Number        uint64                 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"` // rises with each run of the pool
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1998,6 +1999,13 @@ func (x *Run) GetSpans() []*Span {
 func (x *Run) GetPayloadLimit() int64 {
 	if x != nil {
 		return x.PayloadLimit
+	}
+	return 0
+}
+
+func (x *Run) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
 	}
 	return 0
 }
@@ -2078,6 +2086,7 @@ type Cut struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
 	Cancel        []*Range               `protobuf:"bytes,2,rep,name=cancel,proto3" json:"cancel,omitempty"`
+	Number        uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"` // of the run, which a Cut can overtake
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2124,6 +2133,13 @@ func (x *Cut) GetCancel() []*Range {
 		return x.Cancel
 	}
 	return nil
+}
+
+func (x *Cut) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
 }
 
 type Leave struct {
@@ -2678,20 +2694,22 @@ const file_wire_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x1f\n" +
 	"\venter_nanos\x18\x04 \x01(\x03R\n" +
-	"enterNanos\"\x81\x01\n" +
+	"enterNanos\"\x99\x01\n" +
 	"\x03Run\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x04R\binstance\x12%\n" +
 	"\x05spans\x18\x03 \x03(\v2\x0f.actorgrid.SpanR\x05spans\x12#\n" +
-	"\rpayload_limit\x18\x04 \x01(\x03R\fpayloadLimit\"\x86\x01\n" +
+	"\rpayload_limit\x18\x04 \x01(\x03R\fpayloadLimit\x12\x16\n" +
+	"\x06number\x18\x05 \x01(\x04R\x06number\"\x86\x01\n" +
 	"\x03Ran\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12)\n" +
 	"\aresults\x18\x02 \x03(\v2\x0f.actorgrid.SpanR\aresults\x12\x14\n" +
 	"\x05nanos\x18\x03 \x01(\x03R\x05nanos\x12*\n" +
-	"\arunning\x18\x04 \x01(\v2\x10.actorgrid.RangeR\arunning\"C\n" +
+	"\arunning\x18\x04 \x01(\v2\x10.actorgrid.RangeR\arunning\"[\n" +
 	"\x03Cut\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12(\n" +
-	"\x06cancel\x18\x02 \x03(\v2\x10.actorgrid.RangeR\x06cancel\"#\n" +
+	"\x06cancel\x18\x02 \x03(\v2\x10.actorgrid.RangeR\x06cancel\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"#\n" +
 	"\x05Leave\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\"6\n" +
 	"\aBlobPut\x12\x0e\n" +

@@ -44,11 +44,13 @@ type Pool struct {
 
 	instances    map[uint64]*instance
 	lastInstance uint64
+	lastRun      uint64
 	actions      []Action
 }
 
 // run is a batch of one tenant's tasks on a slot.
 type run struct {
+	number   uint64
 	tenant   *tenant
 	instance *instance
 	tasks    messages.Backlog // those still wanted and unanswered
@@ -166,12 +168,13 @@ func (p *Pool) fillSlots() {
 func (p *Pool) start(t *tenant, i *instance, tasks []*messages.Span) *run {
 	slot := p.free[len(p.free)-1]
 	p.free = p.free[:len(p.free)-1]
-	r := &run{tenant: t, instance: i}
+	p.lastRun++
+	r := &run{number: p.lastRun, tenant: t, instance: i}
 	r.tasks.Insert(tasks...)
 	p.runs[slot] = r
 	t.runs = append(t.runs, slot)
 	i.running++
-	p.toWorker(&messages.Run{Slot: slot, Instance: i.id, Spans: tasks, PayloadLimit: t.attach.PayloadLimit})
+	p.toWorker(&messages.Run{Slot: slot, Number: r.number, Instance: i.id, Spans: tasks, PayloadLimit: t.attach.PayloadLimit})
 	return r
 }
 

@@ -56,7 +56,7 @@ func (p *Pool) Orphan(session string) {
 		r := p.runs[slot]
 		r.tasks.TakeAll()
 		r.abandoned = true
-		p.toWorker(&messages.Cut{Slot: slot, Cancel: everything})
+		p.toWorker(&messages.Cut{Slot: slot, Number: r.number, Cancel: everything})
 	}
 	t.attachment = attachment{}
 	t.active = false
@@ -89,7 +89,7 @@ func (p *Pool) Update(session string, update *messages.Update) (freed []*message
 	for _, slot := range t.runs {
 		if r := p.runs[slot]; !r.cut && r.tasks.Count() > 1 {
 			r.cut = true
-			p.toWorker(&messages.Cut{Slot: slot})
+			p.toWorker(&messages.Cut{Slot: slot, Number: r.number})
 		}
 	}
 	return freed, nil
@@ -122,8 +122,8 @@ func (p *Pool) Cancel(session string, ranges []*messages.Range) {
 	remove(&t.queue)
 	remove(&t.suspects)
 	for _, slot := range t.runs {
-		if remove(&p.runs[slot].tasks) {
-			p.toWorker(&messages.Cut{Slot: slot, Cancel: ranges})
+		if r := p.runs[slot]; remove(&r.tasks) {
+			p.toWorker(&messages.Cut{Slot: slot, Number: r.number, Cancel: ranges})
 		}
 	}
 }

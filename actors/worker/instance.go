@@ -3,7 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
-	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -25,6 +25,7 @@ type instance struct {
 	// exit ends the context that entered was given.
 	exit    context.CancelFunc
 	version uint64
+	large   bool // its common data is worth a garbage collection
 }
 
 func (w *worker) prepare(m *messages.Prepare) {
@@ -32,7 +33,9 @@ func (w *worker) prepare(m *messages.Prepare) {
 	if i == nil {
 		i = &instance{service: m.Service}
 		i.ctx, i.cancel = context.WithCancel(context.Background())
+		w.mu.Lock()
 		w.instances[m.Instance] = i
+		w.mu.Unlock()
 	}
 	i.busy.Go(func() {
 		i.mu.Lock()
@@ -40,7 +43,7 @@ func (w *worker) prepare(m *messages.Prepare) {
 		answer.Error = w.advance(i, m, answer)
 		answer.Version = i.version
 		i.mu.Unlock()
-		w.send(answer)
+		w.control.Send(messages.Frame{Body: answer})
 	})
 }
 
@@ -101,6 +104,7 @@ func (w *worker) enter(ctx context.Context, i *instance, common *messages.Data) 
 	if err != nil {
 		return err
 	}
+	i.large = len(payload) >= 16<<20
 	ctx, i.exit = context.WithCancel(ctx)
 	i.entered, err = hosted.Enter(ctx, payload)
 	return err
@@ -111,13 +115,26 @@ func (w *worker) read(data *messages.Data) ([]byte, error) {
 	if data.GetBlob() == nil {
 		return data.GetInline(), nil
 	}
-	return os.ReadFile(blobs.Path(w.dir, data.Blob))
+	return blobs.Read(w.dir, data.Blob)
+}
+
+// occupy keeps an instance from closing until busy.Done. It returns nil if Leave has come first.
+func (w *worker) occupy(id uint64) *instance {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := w.instances[id]
+	if i != nil {
+		i.busy.Add(1)
+	}
+	return i
 }
 
 // leave cancels an instance's work, and closes it once that has ended.
 func (w *worker) leave(id uint64) {
+	w.mu.Lock()
 	i := w.instances[id]
 	delete(w.instances, id)
+	w.mu.Unlock()
 	i.cancel()
 	w.leaving.Go(func() {
 		i.busy.Wait()
@@ -134,4 +151,7 @@ func (w *worker) close(i *instance) {
 		w.log.Warn("an instance failed to close", "service", i.service, "error", failure.Message)
 	}
 	i.entered = nil
+	if i.large { // an idle worker might not collect it for minutes
+		runtime.GC()
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
@@ -70,25 +71,36 @@ type Exit struct {
 // Worker is the node's end of a worker.
 type Worker struct {
 	config Config
-	link   *transport.Link
-	ctx    context.Context // ends when the worker is to stop
+	links  []*transport.Link // of each slot, then the control link
+	ctx    context.Context   // ends when the worker is to stop
 	stop   context.CancelFunc
 	stderr tail
 }
 
 // New makes a worker that queues messages until Run has started it.
 func New(config Config) *Worker {
-	w := &Worker{config: config, link: transport.NewLink()}
+	w := &Worker{config: config}
+	for range config.Slots + 1 {
+		w.links = append(w.links, transport.NewLink())
+	}
 	w.ctx, w.stop = context.WithCancel(context.Background())
 	return w
 }
 
 // Send never blocks.
-func (w *Worker) Send(m messages.Message) { w.link.Send(messages.Frame{Body: m}) }
+func (w *Worker) Send(m messages.Message) {
+	link := w.links[w.config.Slots]
+	if run, ok := m.(*messages.Run); ok {
+		link = w.links[run.Slot]
+	}
+	link.Send(messages.Frame{Body: m})
+}
 
 // Stop makes Run return, after the instances have had a moment to close.
 func (w *Worker) Stop() {
-	w.link.Close(net.ErrClosed)
+	for _, link := range w.links {
+		link.Close(net.ErrClosed)
+	}
 	w.stop()
 }
 
@@ -123,23 +135,42 @@ func (w *Worker) run(deliver func(messages.Message)) error {
 		_ = listener.Close()
 	}()
 	_ = listener.SetDeadline(time.Now().Add(startLimit))
-	raw, err := listener.Accept()
-	_ = listener.Close()
-	_ = os.RemoveAll(private) // now, so that nothing is left if the node is killed
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		w.stop()
-		<-exited
-		return fmt.Errorf("the program did not reach grid.Main within %v", startLimit)
-	}
-	if err == nil {
-		conn, _ := transport.Plain(raw) // fails only for a closed socket
-		_ = w.link.Serve(conn, func(frame messages.Frame) error {
-			deliver(frame.Body)
-			return nil
+	var serving sync.WaitGroup
+	for _, link := range w.links {
+		var conn *transport.Conn
+		if conn, err = accept(listener); err != nil {
+			w.Stop()
+			break
+		}
+		serving.Go(func() {
+			_ = link.Serve(conn, func(frame messages.Frame) error {
+				deliver(frame.Body)
+				return nil
+			})
+			w.Stop()
 		})
 	}
-	w.stop()
-	return <-exited
+	_ = listener.Close()
+	_ = os.RemoveAll(private) // now, so that nothing is left if the node is killed
+	serving.Wait()
+
+	exit := <-exited
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("the program did not reach grid.Main within %v", startLimit)
+	case err != nil && !errors.Is(err, net.ErrClosed):
+		return errors.Join(err, exit)
+	}
+	return exit
+}
+
+func accept(listener net.Listener) (*transport.Conn, error) {
+	raw, err := listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	_ = messages.Write(raw, &messages.Heartbeat{}) // if it fails, so will the link
+	return transport.Plain(raw)
 }
 
 // execute returns when the worker has ended.

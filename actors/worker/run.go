@@ -23,8 +23,8 @@ const (
 
 // run is a batch of tasks on one slot.
 type run struct {
-	worker  *worker
-	slot    uint32
+	slot    *slot
+	began   time.Time
 	version uint64
 	cancel  context.CancelFunc
 
@@ -35,29 +35,20 @@ type run struct {
 	finished bool
 	results  []*messages.Span
 	bytes    int
-	since    time.Time
 	room     int // a guess at the size of the results
 }
 
-func (w *worker) start(m *messages.Run) *run {
-	i := w.instances[m.Instance]
-	i.mu.Lock()
-	entered := i.entered
-	r := &run{worker: w, slot: m.Slot, version: i.version, current: m.Spans[0].First, attempts: m.Spans[0].Attempts}
-	i.mu.Unlock()
+// newRun claims the first task at once, so that no run is cut down to nothing.
+func newRun(s *slot, m *messages.Run, version uint64, cancel context.CancelFunc) *run {
+	r := &run{slot: s, version: version, cancel: cancel, current: m.Spans[0].First, attempts: m.Spans[0].Attempts, began: time.Now()}
 	for _, span := range m.Spans {
 		r.room += len(span.Packed)
 	}
-	r.room = min(r.room, RunBytes)
-
-	var ctx context.Context
-	ctx, r.cancel = context.WithCancel(i.ctx)
-	i.busy.Go(func() { r.execute(ctx, entered.Invoker(), m) })
+	r.room = min(r.room, 2*RunBytes)
 	return r
 }
 
 func (r *run) execute(ctx context.Context, invoker actors.Invoker, m *messages.Run) {
-	r.since = time.Now()
 	if len(m.Spans) > 1 || m.Spans[0].Count > 1 {
 		defer time.AfterFunc(overrun, r.overran).Stop()
 	}
@@ -67,7 +58,7 @@ func (r *run) execute(ctx context.Context, invoker actors.Invoker, m *messages.R
 		for index, packed := span.First, span.Packed; len(packed) > 0; index++ {
 			var input []byte
 			input, packed = messages.Unpack(packed)
-			r.worker.page.note(r.slot, index)
+			r.slot.worker.page.note(r.slot.number, index)
 			output, failure := invoke(ctx, invoker, input, m.PayloadLimit)
 
 			next, nextSpan := index+1, span
@@ -157,12 +148,12 @@ func (r *run) overran() {
 
 // report sends under the lock, which keeps a run's reports in order.
 func (r *run) report(running *messages.Range) {
-	ran := &messages.Ran{Slot: r.slot, Results: r.results, Running: running}
+	ran := &messages.Ran{Slot: r.slot.number, Results: r.results, Running: running}
 	if running == nil { // the whole time counts at the end, since the slow task may have taken most of it
-		ran.Nanos = int64(time.Since(r.since))
+		ran.Nanos = int64(time.Since(r.began))
 	}
 	r.results = nil
-	r.worker.send(ran)
+	r.slot.link.Send(messages.Frame{Body: ran})
 }
 
 func (r *run) cutShort(cancel []*messages.Range) {

@@ -7,6 +7,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"runtime/debug"
@@ -23,33 +24,37 @@ import (
 // leaveGrace is how long instances get to close when the node goes.
 const leaveGrace = 2 * time.Second
 
-// worker's fields belong to the goroutine that reads the link.
 type worker struct {
-	registry  *actors.Registry
-	dir       string
-	page      page
-	log       hclog.Logger
-	link      *transport.Link
+	registry *actors.Registry
+	dir      string
+	page     page
+	log      hclog.Logger
+	control  *transport.Link
+	slots    []*slot
+	leaving  sync.WaitGroup
+
+	mu        sync.Mutex // only the control link's reader changes instances
 	instances map[uint64]*instance
-	runs      []*run // the latest of each slot
-	leaving   sync.WaitGroup
 }
 
-// serve works for the node at socket until the link ends.
+// serve works for the node at socket until the control link ends.
 func serve(socket, dir string, notes page, registry *actors.Registry, log hclog.Logger) error {
-	raw, err := net.Dial("unix", socket)
-	if err != nil {
-		return fmt.Errorf("worker cannot reach its node: %w", err)
+	w := &worker{registry: registry, dir: dir, page: notes, log: log, control: transport.NewLink(), instances: map[uint64]*instance{}}
+	for number := range notes.slots() {
+		conn, err := dial(socket)
+		if err != nil {
+			return err
+		}
+		s := &slot{worker: w, number: uint32(number), link: transport.NewLink()}
+		w.slots = append(w.slots, s)
+		defer s.link.Close(net.ErrClosed)
+		go s.serve(conn)
 	}
-	conn, err := transport.Plain(raw)
+	conn, err := dial(socket)
 	if err != nil {
 		return err
 	}
-	w := &worker{
-		registry: registry, dir: dir, page: notes, log: log, link: transport.NewLink(),
-		instances: map[uint64]*instance{}, runs: make([]*run, notes.slots()),
-	}
-	log.Debug("worker stops", "cause", w.link.Serve(conn, w.handle))
+	log.Debug("worker stops", "cause", w.control.Serve(conn, w.handle))
 
 	for id := range w.instances {
 		w.leave(id)
@@ -66,12 +71,22 @@ func serve(socket, dir string, notes page, registry *actors.Registry, log hclog.
 	return nil
 }
 
+// dial waits until the node has accepted, so that it gets the sockets in order and its backlog never fills.
+func dial(socket string) (*transport.Conn, error) {
+	raw, err := net.Dial("unix", socket)
+	if err != nil {
+		return nil, fmt.Errorf("worker cannot reach its node: %w", err)
+	}
+	if _, err := messages.Read[*messages.Heartbeat](raw); err != nil {
+		return nil, errors.Join(fmt.Errorf("worker cannot reach its node: %w", err), raw.Close())
+	}
+	return transport.Plain(raw)
+}
+
 func (w *worker) handle(frame messages.Frame) error {
 	switch m := frame.Body.(type) {
-	case *messages.Run:
-		w.runs[m.Slot] = w.start(m)
 	case *messages.Cut:
-		w.runs[m.Slot].cutShort(m.Cancel)
+		w.slots[m.Slot].cut(m)
 	case *messages.Prepare:
 		w.prepare(m)
 	case *messages.Leave:
@@ -79,8 +94,6 @@ func (w *worker) handle(frame messages.Frame) error {
 	}
 	return nil
 }
-
-func (w *worker) send(m messages.Message) { w.link.Send(messages.Frame{Body: m}) }
 
 // errGoexit is the failure of code that ends its goroutine, as testing.T.Fatal does.
 var errGoexit = &messages.Error{Message: "it called runtime.Goexit"}

@@ -54,9 +54,6 @@ func (s *Store) Close() {
 	}
 }
 
-// Path is where a store in dir keeps a blob.
-func Path(dir string, manifest *messages.Manifest) string { return filepath.Join(dir, ID(manifest)) }
-
 // Blob is a blob that a node has, or is to get.
 type Blob struct {
 	store    *Store

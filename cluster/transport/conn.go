@@ -65,6 +65,9 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 
 // send takes all of p. If it may not wait, some may be left for a later send.
 func (c *Conn) send(p []byte, wait bool) (done bool, err error) {
+	if c.Conn == c.socket && c.socket.sent == len(c.socket.sending) && len(p) > 0 { // plain and idle: no need to hold it
+		p = p[c.socket.writeWithoutWaiting(p):]
+	}
 	if _, err := c.Conn.Write(p); err != nil {
 		return false, err
 	}

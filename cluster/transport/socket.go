@@ -44,7 +44,7 @@ func (s *socket) Read(p []byte) (int, error) {
 		s.allowance -= n
 		return n, err
 	}
-	n, err := s.Conn.Read(p)
+	n, err := s.read(p)
 	s.heard.Store(true)
 	return n, err
 }
@@ -70,12 +70,11 @@ func (s *socket) flush(wait bool) (done bool, err error) {
 				return true, nil
 			}
 		}
-		if !wait {
-			s.sent += writeWithoutWaiting(s.raw, s.sending[s.sent:])
-			if s.sent < len(s.sending) {
-				return false, nil
-			}
+		if s.sent += s.writeWithoutWaiting(s.sending[s.sent:]); s.sent == len(s.sending) {
 			continue
+		}
+		if !wait {
+			return false, nil
 		}
 		n, err := s.Conn.Write(s.sending[s.sent:])
 		if s.sent += n; err != nil {

@@ -1,8 +1,8 @@
-//go:build !unix
+//go:build !linux
 
 package transport
 
-import "syscall"
+// writeWithoutWaiting takes nothing here, so every write goes to a goroutine of the link.
+func (s *socket) writeWithoutWaiting([]byte) int { return 0 }
 
-// writeWithoutWaiting takes nothing here, so every write goes to the link's own goroutine.
-func writeWithoutWaiting(syscall.RawConn, []byte) int { return 0 }
+func (s *socket) read(p []byte) (int, error) { return s.Conn.Read(p) }

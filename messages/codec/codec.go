@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
+	"runtime"
 	"sync"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -97,11 +98,22 @@ func (c *Coder[T]) Encode(v T) (payload []byte, err error) {
 
 // Keep makes what Encode has just returned the caller's own, sharing nothing with the value or the coder.
 func (c *Coder[T]) Keep(payload []byte) []byte {
-	if c.raw != nil || len(payload) <= keepSize {
+	if len(payload) <= keepSize {
 		return bytes.Clone(payload)
 	}
-	c.buffer = nil
-	return payload
+	if c.raw == nil {
+		c.buffer = nil
+		return payload
+	}
+	// The time goes into faulting in fresh pages, which processors can do side by side.
+	kept := make([]byte, len(payload))
+	share := max(len(payload)/runtime.GOMAXPROCS(0)+1, keepSize)
+	var copying sync.WaitGroup
+	for start := 0; start < len(payload); start += share {
+		copying.Go(func() { copy(kept[start:], payload[start:min(start+share, len(payload))]) })
+	}
+	copying.Wait()
+	return kept
 }
 
 // Decode returns the value of a payload. The value may share the payload's

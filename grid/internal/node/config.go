@@ -22,7 +22,7 @@ const (
 	// A node's name and address travel in gossip's metadata, which has 512 bytes.
 	maxName    = 128
 	maxAddress = 260
-	maxSlots   = 1 << 16
+	maxSlots   = 4096
 )
 
 // Config mirrors the flags of the node command. Every field may be left zero.
