@@ -18,7 +18,7 @@ const (
 	transferRate = 1 << 30
 
 	avoidTime = 500 * time.Millisecond
-	minWake   = 2 * time.Millisecond
+	minWake   = 5 * time.Millisecond
 	maxWake   = 200 * time.Millisecond
 )
 
@@ -102,7 +102,7 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 	if len(s.hosts) == 0 {
 		err = s.checkHostless(now)
 	}
-	if !anyWarm { // only a change of nodes can matter
+	if !anyWarm || (unserved == waiting && len(s.hosts) >= len(nodes)) { // only a change of nodes can matter
 		return now.Add(maxWake), err
 	}
 	return now.Add(min(max(now.Sub(s.progressed)/4, minWake), maxWake)), nil

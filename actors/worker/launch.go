@@ -44,6 +44,8 @@ func ServeParent(registry *actors.Registry, log hclog.Logger) error {
 	// Terminals and service managers signal the whole group, but it is for the
 	// node to stop its worker. Ignore would pass on to programs that tasks start.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)
+	// On Linux it was started as "exe", which would tell a reader of top nothing.
+	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0)
 	notes, err := mapPage(dir)
 	if err != nil {
 		return err

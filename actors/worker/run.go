@@ -13,7 +13,7 @@ import (
 const (
 	// RunTime is how long a batch of tasks should take. Shorter runs waste time
 	// between them; longer ones delay results, updates and other sessions.
-	RunTime = 8 * time.Millisecond
+	RunTime = 10 * time.Millisecond
 	// overrun is when a batch has proved slower than its predecessors. It then
 	// hands in its results and gives back the tasks behind the running one.
 	overrun = 2 * RunTime

@@ -17,7 +17,7 @@ import (
 
 // headroom is never touched, so it takes no memory. It only makes the heap look
 // larger, or a node's small heap would be collected hundreds of times a second.
-const headroom = 16 << 20
+const headroom = 32 << 20
 
 func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{
