@@ -9,9 +9,11 @@ import (
 	"encoding/binary"
 	"io"
 	"math"
+	"os"
 	"sync"
 	"time"
 
+	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -28,11 +30,26 @@ var commonBuffer = sync.OnceValue(func() []byte {
 
 // freshCommon changes every chunk, so that no node can have seen it.
 func freshCommon() (data []byte, sum uint32) {
+	defer wakeFreeMemory()
 	data = commonBuffer()
 	for at := 0; at < len(data); at += 64 << 10 {
 		_, _ = rand.Read(data[at : at+8])
 	}
 	return data, checksum(data)
+}
+
+// wakeFreeMemory touches and frees more memory than either side needs. A
+// hypervisor may have taken idle free memory back, and whichever side touched
+// it first would pay several times the cost of the copy.
+func wakeFreeMemory() {
+	memory, err := mmap.MapRegion(nil, 4*commonSize, mmap.COPY, mmap.ANON, 0)
+	if err != nil {
+		return
+	}
+	for at := 0; at < len(memory); at += os.Getpagesize() {
+		memory[at] = 1
+	}
+	_ = memory.Unmap()
 }
 
 // spreadCommon is the seconds from Open until both nodes have answered from all of the common data.

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	chunkSize = 1 << 20
+	chunkSize = 256 << 10
 	hashSize  = 32
 	// inlineLimit is the largest value that travels inside a message, ahead of tasks.
 	inlineLimit = 64 << 10
