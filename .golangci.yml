@@ -28,6 +28,8 @@ linters:
         - name: receiver-naming
         - name: unused-parameter
         - name: var-naming
+  exclusions:
+    presets: [std-error-handling]
 formatters:
   enable: [gofmt]
 issues:

@@ -14,10 +14,11 @@ require (
 	github.com/spf13/pflag v1.1.0
 	github.com/tinylib/msgp v1.6.5
 	github.com/vbauerster/mpb/v8 v8.16.2
+	go.uber.org/goleak v1.3.0
 	golang.org/x/sync v0.17.0
-	golang.org/x/sys v0.49.0
 	google.golang.org/protobuf v1.36.12
 	lukechampine.com/blake3 v1.5.2
+	pgregory.net/rapid v1.3.0
 )
 
 require (
@@ -69,5 +70,6 @@ require (
 	go.opentelemetry.io/otel/trace v1.21.0 // indirect
 	golang.org/x/mod v0.28.0 // indirect
 	golang.org/x/net v0.47.0 // indirect
+	golang.org/x/sys v0.49.0 // indirect
 	golang.org/x/tools v0.37.0 // indirect
 )

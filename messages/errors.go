@@ -95,7 +95,7 @@ type remoteError struct {
 func (e *remoteError) Error() string { return e.message }
 
 func (e *remoteError) Is(target error) bool {
-	if sentinel, ok := target.(Sentinel); ok { //nolint:errorlint // Is compares with the target itself
+	if sentinel, ok := target.(Sentinel); ok {
 		return slices.Contains(e.sentinels, string(sentinel))
 	}
 	return slices.Contains(standardErrors, target) && slices.Contains(e.sentinels, standardName(target))

@@ -39,7 +39,11 @@ type affinity struct {
 
 // taskTime is the likely length of a task. While none finishes, it is at least that long.
 func (s *Session) taskTime(now time.Time) time.Duration {
-	return max(s.pace.PerTask(guessedTaskTime), now.Sub(s.progressed))
+	guess := guessedTaskTime
+	if s.assigned() > 0 { // the first measurement is on its way
+		guess = 0
+	}
+	return max(s.pace.PerTask(guess), now.Sub(s.progressed))
 }
 
 func (s *Session) warmingTime() time.Duration {
@@ -87,8 +91,9 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 		return time.Time{}, nil
 	}
 
+	taskTime := s.taskTime(now)
 	for _, node := range nodes {
-		outweighs := s.saturated+scale(s.taskTime(now), unserved, max(capacity, 1)) > s.warmingTime()
+		outweighs := s.saturated+scale(taskTime, unserved, max(capacity, 1)) > s.warmingTime()
 		if unserved <= 0 || (len(s.hosts) > 0 && !outweighs) {
 			break
 		}

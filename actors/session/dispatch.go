@@ -96,9 +96,10 @@ func (s *Session) recall(now time.Time) {
 			idleWeight += h.weight()
 		}
 	}
+	taskTime := s.taskTime(now)
 	for _, h := range s.hosts {
 		waiting := h.waiting()
-		if vacant <= 0 || h.dry || scale(s.taskTime(now), waiting, 1) < recallTime {
+		if vacant <= 0 || h.dry || scale(taskTime, waiting, 1) < recallTime {
 			continue
 		}
 		count := max(waiting*idleWeight/(idleWeight+h.held), min(waiting, vacant))

@@ -20,7 +20,7 @@ type instance struct {
 	cancel  context.CancelFunc
 	busy    sync.WaitGroup
 
-	mu      sync.Mutex
+	mu      sync.RWMutex
 	entered actors.Entered
 	// exit ends the context that entered was given.
 	exit    context.CancelFunc

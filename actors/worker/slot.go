@@ -40,12 +40,11 @@ func (s *slot) handle(frame messages.Frame) error {
 		return nil
 	}
 	defer i.busy.Done()
-	i.mu.Lock()
-	entered, version := i.entered, i.version
-	i.mu.Unlock()
+	i.mu.RLock()
+	defer i.mu.RUnlock()
 
 	ctx, cancel := context.WithCancel(i.ctx)
-	r := newRun(s, m, version, cancel)
+	r := newRun(s, m, i.version, cancel)
 	s.mu.Lock()
 	s.run, s.runNumber = r, m.Number
 	for _, cut := range s.early {
@@ -55,7 +54,7 @@ func (s *slot) handle(frame messages.Frame) error {
 	}
 	s.early = nil
 	s.mu.Unlock()
-	r.execute(ctx, entered.Invoker(), m)
+	r.execute(ctx, i.entered.Invoker(), m)
 	return nil
 }
 

@@ -45,7 +45,7 @@ func run(addresses, keys string) error {
 	if err != nil {
 		return err
 	}
-	defer c.Close() //nolint:errcheck // nothing is left to lose
+	defer c.Close()
 
 	began := time.Now()
 	progress := mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(50))

@@ -33,7 +33,7 @@ func priceTable(ctx context.Context, c *client.Client, done func()) ([]quote, er
 	if err != nil {
 		return nil, err
 	}
-	defer s.Close(ctx) //nolint:errcheck // nothing is left to lose
+	defer s.Close(ctx)
 
 	var futures []*client.Future[puts.Estimate]
 	previous := table[0]

@@ -1,3 +1,5 @@
+//go:build linux && (amd64 || arm64)
+
 package blobs
 
 import (
@@ -5,9 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -38,12 +39,16 @@ func Read(dir string, manifest *messages.Manifest) ([]byte, error) {
 	memory := make([]byte, length+page)
 	offset := -uintptr(unsafe.Pointer(&memory[0])) & (page - 1)
 	mapOver := func(base *byte, fd, flags int) error {
-		_, err := unix.MmapPtr(fd, 0, unsafe.Add(unsafe.Pointer(base), offset), length, unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_FIXED|unix.MAP_PRIVATE)
-		return err
+		_, _, errno := syscall.Syscall6(syscall.SYS_MMAP, uintptr(unsafe.Pointer(base))+offset, length,
+			syscall.PROT_READ|syscall.PROT_WRITE, uintptr(flags|syscall.MAP_FIXED|syscall.MAP_PRIVATE), uintptr(fd), 0)
+		if errno != 0 {
+			return errno
+		}
+		return nil
 	}
 	// A finalizer, unlike a cleanup, runs before the memory is used again.
 	runtime.SetFinalizer(&memory[0], func(base *byte) {
-		if err := mapOver(base, -1, unix.MAP_ANON); err != nil {
+		if err := mapOver(base, -1, syscall.MAP_ANON); err != nil {
 			panic(fmt.Errorf("cannot give a blob's memory back to the heap: %w", err))
 		}
 	})

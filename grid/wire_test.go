@@ -1,0 +1,191 @@
+//go:build linux
+
+package grid_test
+
+import (
+	"crypto/rand"
+	"hash/crc32"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/client"
+)
+
+type sumsSession = client.Session[[]byte, time.Duration, []uint32]
+
+const megabyte = 1 << 20
+
+func randomBytes(size int) []byte {
+	data := make([]byte, size)
+	must(rand.Read(data))
+	return data
+}
+
+// expectOnEach runs tasks until that many nodes have answered, each from exactly these parts.
+func expectOnEach(t *testing.T, s *sumsSession, nodes int, parts ...[]byte) {
+	t.Helper()
+	var want []uint32
+	for _, part := range parts {
+		want = append(want, crc32.ChecksumIEEE(part))
+	}
+	answered := map[string]bool{}
+	for r, err := range s.MapUnordered(t.Context(), sequence(math.MaxInt, func(int) time.Duration { return 10 * time.Millisecond })) {
+		if err != nil || !slices.Equal(r.Value, want) {
+			t.Fatalf("%s answered %v, %v; want %v", r.Node, r.Value, err, want)
+		}
+		if answered[r.Node] = true; len(answered) == nodes {
+			return
+		}
+	}
+}
+
+// addCounted starts a node that other nodes reach only through a forwarder.
+func (h *hosts) addCounted() (direct string, counted *forwarder) {
+	direct = freeAddress()
+	counted = forwardTo(h.T, direct)
+	h.add("--listen", direct, "--advertise", counted.address)
+	return direct, counted
+}
+
+func expectBytes(t *testing.T, what string, got int64, want int) {
+	t.Helper()
+	if got < int64(want) || got > int64(want+want/100+megabyte/2) { // TLS, tasks and gossip add a little
+		t.Errorf("%s: %d bytes, want about %d", what, got, want)
+	}
+}
+
+// betweenNodes sums both directions, since a node fetches over a connection that it dials.
+func betweenNodes(forwarders ...*forwarder) (total int64) {
+	for _, f := range forwarders {
+		total += f.in.Load() + f.out.Load()
+	}
+	return total
+}
+
+func TestCommonDataLeavesTheClientOnceAndReachesEachNodeOnce(t *testing.T) {
+	t.Parallel()
+	ctx, h := t.Context(), newHosts(t, 0)
+	var doors, counted []*forwarder
+	for range 4 {
+		direct, f := h.addCounted()
+		doors, counted = append(doors, forwardTo(t, direct)), append(counted, f)
+	}
+	fromClient := func() int64 { return doors[0].in.Load() + doors[1].in.Load() }
+	common, update := randomBytes(16*megabyte), randomBytes(2*megabyte)
+	s := must(client.Open(ctx, h.dial(doors[0].address+","+doors[1].address), summer, common))
+	expectOnEach(t, s, 4, common)
+	expectBytes(t, "from the client", fromClient(), len(common))
+	expectBytes(t, "to the other three nodes", betweenNodes(counted...), 3*len(common))
+
+	must(s.Update(ctx, update))
+	expectOnEach(t, s, 4, common, update)
+	h.nodes[0].kill()
+	expectOnEach(t, s, 3, common, update)
+	expectBytes(t, "from the client, after an update and a rebuild", fromClient(), len(common)+len(update))
+	expectBytes(t, "to the other three nodes, after both", betweenNodes(counted...), 3*(len(common)+len(update)))
+}
+
+func TestReplaceGivesWarmAndColdTheSameAnswer(t *testing.T) {
+	t.Parallel()
+	ctx, h := t.Context(), newHosts(t, 0)
+	_, warm := h.addCounted()
+	initial, replacement, fifth := randomBytes(megabyte), randomBytes(2*megabyte), randomBytes(100)
+	s := must(client.Open(ctx, h.dial(forwardTo(t, warm.target).address), summer, initial))
+	parts := [][]byte{initial}
+	for range 3 {
+		parts = append(parts, randomBytes(megabyte))
+		must(s.Update(ctx, parts[len(parts)-1]))
+	}
+	expectOnEach(t, s, 1, parts...)
+	must(s.Replace(ctx, replacement))
+	if version := must(s.Update(ctx, fifth)); version != 5 {
+		t.Errorf("version %d", version)
+	}
+	expectOnEach(t, s, 1, initial, replacement, fifth)
+
+	_, late := h.addCounted()
+	expectOnEach(t, s, 2, initial, replacement, fifth)
+	expectBytes(t, "to the late node", betweenNodes(warm, late), len(initial)+len(replacement))
+
+	files := func() int {
+		all := must(filepath.Glob(filepath.Join(h.home, ".cache/actorgrid/*/actorgrid.scratch/*")))
+		return len(slices.DeleteFunc(all, func(path string) bool { return strings.HasSuffix(path, "running") }))
+	}
+	eventually(t, "the first three are freed", func() bool { return files() == 2*2 })
+	must(0, s.Close(ctx))
+	eventually(t, "the rest is freed", func() bool { return files() == 0 })
+}
+
+func TestAClientNeedsOnlyAPortForwardToOneNode(t *testing.T) {
+	// Not parallel, since it looks at all of this process's sockets.
+	h := newHosts(t, 2)
+	door := forwardTo(t, h.nodes[0].address)
+	before := listeningSockets()
+	common := randomBytes(megabyte)
+	expectOnEach(t, must(client.Open(t.Context(), h.dial(door.address), summer, common)), 2, common)
+	expectBytes(t, "through the forward", door.in.Load(), len(common))
+	if after := listeningSockets(); after != before || before == 0 {
+		t.Errorf("%d listening sockets before the client, and %d with it", before, after)
+	}
+}
+
+func listeningSockets() (count int) {
+	for _, entry := range must(os.ReadDir("/proc/self/fd")) {
+		if listening, _ := syscall.GetsockoptInt(must(strconv.Atoi(entry.Name())), syscall.SOL_SOCKET, syscall.SO_ACCEPTCONN); listening == 1 {
+			count++
+		}
+	}
+	return count
+}
+
+func TestMemoryStaysFlatAndHoldsOneCopyOfCommonData(t *testing.T) {
+	if ranWithoutRace(t) {
+		return
+	}
+	ctx, h := t.Context(), newHosts(t, 2)
+	c := h.client()
+	resident := func() []int {
+		return []int{
+			residentMiB(os.Getpid()),
+			residentMiB(h.nodes[0].Process.Pid), residentMiB(h.nodes[0].worker()),
+			residentMiB(h.nodes[1].Process.Pid), residentMiB(h.nodes[1].worker()),
+		}
+	}
+
+	// Keeping as little as 8 bytes of each of the last 8 million tasks would show.
+	const count, allowed = 10_000_000, 48
+	payload, ping := make([]byte, 64), actors.Declare[actors.None, actors.None, []byte, []byte]("ping")
+	var early, late []int
+	for r, err := range must(client.Open(ctx, c, ping, actors.None{})).Map(ctx, sequence(count, func(int) []byte { return payload })) {
+		switch must(r, err).Index {
+		case count / 4:
+			early = resident()
+		case count - 1:
+			late = resident()
+		}
+	}
+	t.Logf("MiB of client, node, worker, node, worker: %v, then %v", early, late)
+	for i := range early {
+		if late[i] > early[i]+allowed || late[i] > 150 {
+			t.Errorf("process %d grew from %d to %d MiB", i, early[i], late[i])
+		}
+	}
+
+	const size = 512
+	common := randomBytes(size * megabyte)
+	expectOnEach(t, must(client.Open(ctx, c, summer, common)), 2, common)
+	entered := resident()
+	for _, node := range []int{1, 3} {
+		if grown := entered[node] + entered[node+1] - late[node] - late[node+1]; grown < size*3/4 || grown > size*5/4 {
+			t.Errorf("%d MiB of common data grew a node and its worker by %d", size, grown)
+		}
+	}
+}
