@@ -42,6 +42,7 @@ func freshCommon() (data []byte, sum uint32) {
 // hypervisor may have taken idle free memory back, and whichever side touched
 // it first would pay several times the cost of the copy.
 func wakeFreeMemory() {
+	time.Sleep(3 * time.Second) // Linux hands memory back 2 s after it is freed; let that pass first
 	memory, err := mmap.MapRegion(nil, 4*commonSize, mmap.COPY, mmap.ANON, 0)
 	if err != nil {
 		return

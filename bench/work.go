@@ -76,7 +76,6 @@ func spinFor(payload []byte) []byte {
 // occupy keeps a processor busy for a given time.
 func occupy(d time.Duration) time.Duration {
 	for began := time.Now(); time.Since(began) < d; {
-		spin(10)
 	}
 	return d
 }
@@ -86,6 +85,8 @@ type dataInstance struct {
 	data  []byte
 	state dataState
 }
+
+var _ actors.Instance[[]byte, actors.None, dataState] = (*dataInstance)(nil)
 
 type dataState struct {
 	Checksum uint32

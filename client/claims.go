@@ -101,11 +101,11 @@ func (c *claims) deliver(a answer) {
 func resolve(futures []*future, a answer) {
 	packed := a.span.Packed
 	for _, f := range futures {
+		f.offset = len(a.span.Packed) - len(packed)
 		if a.span.Error == nil {
-			f.payload, packed = messages.Unpack(packed)
+			_, packed = messages.Unpack(packed)
 		}
-		f.answer = a
-		f.answered.Store(true)
+		f.answer.Store(&a)
 		f.changed.notify()
 	}
 	clear(futures)

@@ -141,12 +141,8 @@ func (s *Session[U, In, Out]) yieldAll(ctx context.Context, st *stream, yield fu
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			var payload []byte
-			if p.span.Error == nil {
-				payload, packed = messages.Unpack(packed)
-			}
 			var result Result[Out]
-			err := result.decode(output, p.position+i, p.answer, payload)
+			packed, err = result.decode(output, p.position+i, p.answer, packed)
 			st.yielded++
 			if !yield(result, err) {
 				return nil

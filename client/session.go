@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -74,16 +73,17 @@ type Result[Out any] struct {
 	Attempts int    // 1, plus each crash of a worker that was running it
 }
 
-// decode fills in the result of one task of an answer.
-func (r *Result[Out]) decode(output *codec.Coder[Out], index int64, a answer, payload []byte) (err error) {
+// decode fills in the result of the task of an answer that packed starts with, and returns the rest.
+func (r *Result[Out]) decode(output *codec.Coder[Out], index int64, a answer, packed []byte) (rest []byte, err error) {
 	r.Index, r.Node, r.Version, r.Attempts = index, a.node, a.span.Version, int(a.span.Attempts)
 	if a.span.Error != nil {
-		return taskError(index, a, a.span.Error.Err())
+		return nil, taskError(index, a, a.span.Error.Err())
 	}
+	payload, rest := messages.Unpack(packed)
 	if r.Value, err = output.Decode(payload); err != nil {
-		return taskError(index, a, err)
+		return rest, taskError(index, a, err)
 	}
-	return nil
+	return rest, nil
 }
 
 // Call runs one task and waits for it. If ctx ends first, the task is cancelled.
@@ -109,7 +109,7 @@ func (s *Session[U, In, Out]) Submit(ctx context.Context, in In) (*Future[Out], 
 	if err != nil {
 		return nil, err
 	}
-	f := &Future[Out]{delegate: s.delegate, output: s.output}
+	f := &Future[Out]{future: future{delegate: s.delegate}, output: s.output}
 	if err := s.delegate.submit(ctx, payload, owner{future: &f.future}); err != nil {
 		return nil, err
 	}
@@ -169,35 +169,30 @@ func (s *Session[U, In, Out]) Close(ctx context.Context) error {
 // Future is a submitted task.
 type Future[Out any] struct {
 	future
-	delegate *delegate
-	output   *codec.Codec[Out]
-
-	decoded sync.Once
-	result  Result[Out]
-	err     error
+	output *codec.Codec[Out]
 }
 
-// future is the part of a Future that the delegate fills in.
+// future is the part of a Future that the delegate fills in. It is small, since a program may hold millions.
 type future struct {
+	delegate *delegate
 	index    int64
-	answer   answer
-	payload  []byte
-	answered atomic.Bool
+	answer   atomic.Pointer[answer]
+	offset   int // of its payload in the answer
 	changed  signal
 }
 
+func (f *future) answered() bool { return f.answer.Load() != nil }
+
 // Wait returns the task's result, as often as it is called. If ctx ends first, the task goes on.
-func (f *Future[Out]) Wait(ctx context.Context) (Result[Out], error) {
-	if err := f.changed.await(ctx, f.delegate.ctx, f.answered.Load); err != nil {
+func (f *Future[Out]) Wait(ctx context.Context) (result Result[Out], err error) {
+	if err := f.changed.await(ctx, f.delegate.ctx, f.answered); err != nil {
 		return Result[Out]{Index: f.index}, err
 	}
-	f.decoded.Do(func() {
-		output := f.output.Coder()
-		defer output.Release()
-		f.err = f.result.decode(output, f.index, f.answer, f.payload)
-		f.answer, f.payload = answer{}, nil // they keep their whole batch alive
-	})
-	return f.result, f.err
+	a := f.answer.Load()
+	output := f.output.Coder()
+	defer output.Release()
+	_, err = result.decode(output, f.index, *a, a.span.Packed[f.offset:])
+	return result, err
 }
 
 // Cancel withdraws the task, or cancels its context if it is running. Unless
