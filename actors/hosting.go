@@ -15,7 +15,7 @@ import (
 // This file is how the grid's own packages use a definition. Programs need
 // nothing in it but Definition.
 
-// Definition is what a node can host, such as a *Service.
+// Definition is what a node can host, such as a *Service or a *PE.
 type Definition interface {
 	register(*Registry) error
 }
@@ -39,11 +39,12 @@ func (s *Service[C, U, In, Out]) Wire() (*messages.Signature, Codecs[C, U, In, O
 // Registry is a node's definitions with their types erased.
 type Registry struct {
 	Services map[string]*Hosted
+	Elements map[uint32]*HostedPE // by the NameHash of their names
 }
 
 // NewRegistry checks that the definitions can be hosted together.
 func NewRegistry(definitions ...Definition) (*Registry, error) {
-	r := &Registry{Services: map[string]*Hosted{}}
+	r := &Registry{Services: map[string]*Hosted{}, Elements: map[uint32]*HostedPE{}}
 	for _, definition := range definitions {
 		if definition == nil || reflect.ValueOf(definition).IsNil() {
 			return nil, errors.New("a definition is nil")
@@ -51,6 +52,9 @@ func NewRegistry(definitions ...Definition) (*Registry, error) {
 		if err := definition.register(r); err != nil {
 			return nil, err
 		}
+	}
+	if len(r.Elements) > 0 {
+		return r, registerPublicStreams(r)
 	}
 	return r, nil
 }

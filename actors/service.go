@@ -54,7 +54,7 @@ func NewService[C, U, In, Out any, I Instance[U, In, Out]](name string, enter fu
 // NewFunc defines a service that has no common data.
 func NewFunc[In, Out any](name string, f func(context.Context, In) (Out, error)) *Service[None, None, In, Out] {
 	if f == nil {
-		refuse(name, errors.New("its function is nil"))
+		refuse("service", name, errors.New("its function is nil"))
 	}
 	return NewService(name, func(context.Context, None) (function[In, Out], error) { return function[In, Out]{f: f}, nil })
 }
@@ -68,24 +68,21 @@ func (f function[In, Out]) Invoke(ctx context.Context, in In) (Out, error) { ret
 
 // Declare names a service and its types, for a client that must not link the implementation.
 func Declare[C, U, In, Out any](name string) *Service[C, U, In, Out] {
-	if err := messages.CheckName("service", name); err != nil {
-		panic(fmt.Errorf("actors: %w", err))
-	}
 	return &Service[C, U, In, Out]{name: name, codecs: Codecs[C, U, In, Out]{
-		Common: codecOf[C](name, "common data"),
-		Update: codecOf[U](name, "update"),
-		Input:  codecOf[In](name, "input"),
-		Output: codecOf[Out](name, "result"),
+		Common: codecOf[C]("service", name, "common data"),
+		Update: codecOf[U]("service", name, "update"),
+		Input:  codecOf[In]("service", name, "input"),
+		Output: codecOf[Out]("service", name, "result"),
 	}}
 }
 
 // Implement returns a declared service with its implementation, for a node to host.
 func Implement[C, U, In, Out any, I Instance[U, In, Out]](s *Service[C, U, In, Out], enter func(context.Context, C) (I, error)) *Service[C, U, In, Out] {
 	if enter == nil {
-		refuse(s.name, errors.New("its enter function is nil"))
+		refuse("service", s.name, errors.New("its enter function is nil"))
 	}
 	if err := checkOptionalMethods(reflect.TypeFor[I]()); err != nil {
-		refuse(s.name, err)
+		refuse("service", s.name, err)
 	}
 	implemented := *s
 	implemented.enter = func(ctx context.Context, common C) (Instance[U, In, Out], error) { return enter(ctx, common) }
@@ -106,16 +103,19 @@ func (s *Service[C, U, In, Out]) Name() string { return s.name }
 // Sentinels of one name are the same error.
 func NewError(name string) error { return messages.Sentinel(name) }
 
-func codecOf[T any](service, role string) *codec.Codec[T] {
+func codecOf[T any](kind, name, role string) *codec.Codec[T] {
+	if err := messages.CheckName(kind, name); err != nil {
+		panic(fmt.Errorf("actors: %w", err))
+	}
 	c, err := codec.For[T]()
 	if err != nil {
-		refuse(service, fmt.Errorf("its %s: %w", role, err))
+		refuse(kind, name, fmt.Errorf("its %s: %w", role, err))
 	}
 	return c
 }
 
-func refuse(service string, err error) {
-	panic(fmt.Errorf("actors: service %q: %w", service, err))
+func refuse(kind, name string, err error) {
+	panic(fmt.Errorf("actors: %s %q: %w", kind, name, err))
 }
 
 type (

@@ -20,12 +20,10 @@ type clientActor struct {
 	*delegate
 	opened     chan struct{} // closed when generation 0 is open
 	generation uint64
-	replayed   uint64 // the last version made before this generation, whose blob other nodes may have
 	link       link
 	// peer is the node's reception while opening, then the session actor. It is nil while dialling.
-	peer *actor.PID
-	// uploads ends with the generation.
-	uploads     context.Context
+	peer        *actor.PID
+	uploads     *destination
 	stopUploads context.CancelFunc
 }
 
@@ -68,8 +66,8 @@ func (a *clientActor) Receive(ctx actor.Context) {
 		a.receive(m)
 	case *messages.Logged:
 		a.logged.Store(max(a.logged.Load(), m.Version))
-		a.loggedMoved.notify()
-		a.upload(a.uploads, m.Version, a.link.hostPort, a.generation > 0 && m.Version <= a.replayed)
+		a.moved.notify()
+		a.upload(a.uploads, m.Version)
 	case *actor.Started:
 		a.mu.Lock()
 		a.post = transport.Poster(ctx)
@@ -101,7 +99,7 @@ func (a *clientActor) Receive(ctx actor.Context) {
 func (a *clientActor) dial(afterPause bool) {
 	go func() {
 		if afterPause {
-			pause(a.ctx)
+			sleep(a.ctx, retryPause)
 		}
 		l, err := a.client.dialer.reconnect(a.ctx)
 		a.post(connected{l, err})
@@ -135,14 +133,16 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 		return
 	}
 	a.client.dialer.learn(opened.Addresses)
-	a.uploads, a.stopUploads = context.WithCancel(a.ctx)
-	a.upload(a.uploads, 0, a.link.hostPort, a.generation > 0)
+	var generation context.Context
+	generation, a.stopUploads = context.WithCancel(a.ctx)
 
 	a.mu.Lock()
+	a.uploads = a.newDestination(generation, a.link.hostPort, min(a.generation, 1)*(a.history.Latest()+1))
 	a.send = func(m messages.Message) { root.RequestWithCustomSender(session, m, self) }
-	a.slots, a.replayed = int64(opened.Slots), a.history.Latest()
+	a.slots = int64(opened.Slots)
 	a.replay()
 	a.mu.Unlock()
+	a.upload(a.uploads, 0)
 	a.batcher.Now()
 	if a.generation == 0 {
 		close(a.opened)

@@ -45,6 +45,7 @@ type claim struct {
 // claims finds the owners of tasks. The zero value is empty.
 type claims struct {
 	list    []*claim // by index
+	futures int64    // without an answer
 	settled int      // those in the list with nothing open
 }
 
@@ -61,6 +62,7 @@ func (c *claims) add(index int64, o owner) {
 	last.count++
 	last.open++
 	if o.future != nil {
+		c.futures++
 		o.future.index = index
 		last.futures = append(last.futures, o.future)
 	}
@@ -86,6 +88,7 @@ func (c *claims) deliver(a answer) {
 		if owners.stream != nil {
 			owners.stream.add(owners.position+offset, a)
 		} else {
+			c.futures -= a.span.Count
 			resolve(owners.futures[offset:offset+a.span.Count], a)
 		}
 		if owners.open -= a.span.Count; owners.open == 0 {

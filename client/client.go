@@ -1,4 +1,5 @@
-// Package client connects a program to a grid and runs sessions on it.
+// Package client connects a program to a grid and runs sessions and
+// processing elements on it.
 //
 // A client dials out to one node and listens on nothing. It keeps every
 // unanswered task, so when that node dies it rebuilds its sessions on another,
@@ -10,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -24,12 +26,16 @@ const closeWait = 2 * time.Second
 
 // Client is a connection to a grid. It is safe for concurrent use.
 type Client struct {
-	dialer  *dialer
-	limits  *messages.Limits
-	budget  budget
-	log     hclog.Logger
-	cleanUp []func()
-	closing sync.Once
+	dialer   *dialer
+	limits   *messages.Limits
+	budget   budget
+	log      hclog.Logger
+	cleanUp  []func()
+	closing  sync.Once
+	closeErr error
+
+	elements       atomic.Pointer[sender] // nil until it is needed
+	encodedStreams sync.Map               // by name
 
 	mu       sync.Mutex
 	sessions map[*delegate]bool // nil once closed
@@ -50,7 +56,7 @@ type dialOptions struct {
 func Keys(dir string) DialOption { return func(o *dialOptions) { o.keys = dir } }
 
 // MaxUnanswered is how many bytes of unanswered tasks the client holds before
-// Submit, Call and Map wait. The default is 256 MiB.
+// Submit, Call and Map wait. The default is 256 MiB. Events have as much again, up to 16 MiB.
 func MaxUnanswered(bytes int64) DialOption { return func(o *dialOptions) { o.maxUnanswered = bytes } }
 
 // Logger is told of lost connections and rebuilt sessions. By default nothing is logged.
@@ -96,7 +102,8 @@ func Dial(ctx context.Context, addrs string, opts ...DialOption) (*Client, error
 	return c, nil
 }
 
-// Close ends the client's sessions, whose open tasks fail with ErrClosed, and hangs up.
+// Close flushes the client's events, ends its sessions, whose open tasks fail
+// with ErrClosed, and hangs up. An error means that events may not have taken effect.
 func (c *Client) Close() error {
 	c.closing.Do(func() {
 		c.mu.Lock()
@@ -104,6 +111,9 @@ func (c *Client) Close() error {
 		c.sessions = nil
 		c.mu.Unlock()
 
+		if s := c.elements.Load(); s != nil {
+			c.closeErr = s.close()
+		}
 		for d := range sessions {
 			d.end(errClientClosed)
 		}
@@ -117,7 +127,7 @@ func (c *Client) Close() error {
 			f()
 		}
 	})
-	return nil
+	return c.closeErr
 }
 
 func (c *Client) closed() bool {

@@ -217,3 +217,22 @@ func TestAFailingEnterOrUpdateFailsTheTasksThatNeedIt(t *testing.T) {
 	must(s.Replace(ctx, "c"))
 	expect(t, must(s.Submit(ctx, false)), "a+c", 3)
 }
+
+func TestAStreamOfLargeReplacementsDoesNotStarveTasks(t *testing.T) {
+	ctx, r := t.Context(), newRecorder()
+	s := must(client.Open(ctx, gridtest.New(t, gridtest.Config{Nodes: 1}, r.service()).Client(), r.service(), "a"))
+	var replacing sync.WaitGroup
+	var done atomic.Bool
+	replacing.Go(func() {
+		for i := 0; !done.Load(); i++ {
+			must(s.Replace(ctx, fmt.Sprint(i, strings.Repeat("x", 200_000))))
+		}
+	})
+	defer replacing.Wait()
+	defer done.Store(true)
+	patient, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for range 20 {
+		must(s.Call(patient, false))
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -17,6 +18,8 @@ const (
 	messageBytes = 1 << 20
 	// receiptBytes of results are acknowledged at a time. It is well under a node's credit.
 	receiptBytes = 1 << 20
+	// unreadBytes of results may wait for Map's loops before the nodes are made to wait too.
+	unreadBytes = 32 << 20
 )
 
 // delegate is the client's half of a session, with types erased: all that is
@@ -31,6 +34,8 @@ type delegate struct {
 	post    func(message any)
 	stopped chan struct{}
 	batcher messages.Batcher
+	// The bytes of results that Map's loops have yet to take, and the loops that have none to take.
+	unread, starving atomic.Int64
 
 	mu sync.Mutex
 	// send reaches the session actor. It is nil while the session is being rebuilt.
@@ -74,6 +79,9 @@ func (d *delegate) submit(ctx context.Context, input []byte, owner owner) error 
 	alone := d.gathering.Count == 0 && d.unanswered.Count() == 0
 	d.claims.add(d.gathering.End(), owner)
 	d.gather(input)
+	if owner.future != nil {
+		d.receipt()
+	}
 	d.mu.Unlock()
 	if alone {
 		d.batcher.Now()
@@ -170,16 +178,28 @@ func (d *delegate) receive(results *messages.Results) {
 	}
 	d.held = int64(results.Held)
 	for _, span := range results.Spans {
-		d.unreceipted += span.Weight()
+		d.unreceipted, d.seen = d.unreceipted+span.Weight(), max(d.seen, span.Version)
 		d.settle(answer{span: span, node: node})
 	}
-	receipt := d.unreceipted >= receiptBytes
-	if receipt {
-		d.queue(&messages.Received{Bytes: d.unreceipted})
-		d.unreceipted = 0
-	}
 	d.mu.Unlock()
-	if receipt {
+	d.acknowledgeResults()
+}
+
+// receipt returns the nodes' credit, unless results are piling up and nobody waits for one that has yet to come.
+func (d *delegate) receipt() (queued bool) {
+	if d.unreceipted < receiptBytes || (d.unread.Load() > unreadBytes && d.starving.Load() == 0 && d.claims.futures == 0) {
+		return false
+	}
+	d.queue(&messages.Received{Bytes: d.unreceipted})
+	d.unreceipted = 0
+	return true
+}
+
+func (d *delegate) acknowledgeResults() {
+	d.mu.Lock()
+	queued := d.receipt()
+	d.mu.Unlock()
+	if queued {
 		d.batcher.Now()
 	}
 }
@@ -198,6 +218,7 @@ func (d *delegate) settle(a answer) []*messages.Range {
 		d.claims.deliver(a.part(tasks.First, tasks.Count))
 	}
 	d.advance()
+	d.moved.notify()
 	return ranges
 }
 

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,21 +32,31 @@ type dialer struct {
 
 	turn    chan struct{} // guards current, and lets a waiter give up
 	current link
+	tried   map[string]int // when each address was last connected to, counting connections
 }
 
 // link is a connection to one node.
 type link struct {
 	address  string // of its actors
 	hostPort string
+	node     string
 }
 
 func (l link) reception() *actor.PID { return actor.NewPID(l.address, messages.Reception) }
 
 func newDialer(identity *keys.Identity, given []string, log hclog.Logger) *dialer {
-	d := &dialer{endpoint: &transport.Endpoint{Identity: identity}, given: given, turn: make(chan struct{}, 1)}
+	d := &dialer{endpoint: &transport.Endpoint{Identity: identity}, given: given, turn: make(chan struct{}, 1), tried: map[string]int{}}
 	d.network = transport.NewNetwork(d.endpoint, log)
 	d.learn(nil)
 	return d
+}
+
+// twin makes a second dialer that keeps to this grid. Another with the same keys has none of its state.
+func (d *dialer) twin(log hclog.Logger) *dialer {
+	twin := newDialer(d.endpoint.Identity, d.given, log)
+	twin.learn(*d.learned.Load())
+	twin.endpoint.SetGrid(d.endpoint.Met())
+	return twin
 }
 
 func (d *dialer) learn(addresses []string) { d.learned.Store(&addresses) }
@@ -65,7 +76,8 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
-	d.current = link{address: d.network.Adopt(conn), hostPort: hostPort}
+	d.tried[hostPort] = d.tried[d.current.hostPort] + 1
+	d.current = link{address: d.network.Adopt(conn), hostPort: hostPort, node: conn.Peer.Node}
 	return d.current, nil
 }
 
@@ -82,36 +94,32 @@ func (d *dialer) reconnect(ctx context.Context) (link, error) {
 		if cause == nil || patience.Err() == nil {
 			cause = err
 		}
-		if !pause(patience) {
+		if !sleep(patience, retryPause) {
 			return link{}, fmt.Errorf("no node has answered for %v: %w", messages.ClientGrace, cause)
 		}
 	}
 }
 
-// pause waits before a retry, and reports whether ctx still allows one.
-func pause(ctx context.Context) bool {
+// sleep reports whether ctx has lasted through it.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false
-	case <-time.After(retryPause):
+	case <-time.After(d):
 		return true
 	}
 }
 
-// candidates puts the program's own addresses first, since the learned ones
-// may be unreachable from here, and the one that has just failed last.
+// candidates puts the program's own addresses first, since the learned ones may
+// be unreachable from here. Those that it has had to leave come last, in turn.
 func (d *dialer) candidates() []string {
 	var addresses []string
-	seen := map[string]bool{d.current.hostPort: true}
 	for _, address := range slices.Concat(d.given, *d.learned.Load()) {
-		if !seen[address] {
-			seen[address] = true
+		if !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)
 		}
 	}
-	if d.current.hostPort != "" {
-		addresses = append(addresses, d.current.hostPort)
-	}
+	slices.SortStableFunc(addresses, func(a, b string) int { return cmp.Compare(d.tried[a], d.tried[b]) })
 	return addresses
 }
 
@@ -127,6 +135,9 @@ func (d *dialer) dialAny(ctx context.Context, addresses []string) (*transport.Co
 	outcomes := make(chan outcome)
 	dial := func(address string) {
 		conn, err := d.endpoint.Dial(ctx, address, transport.Actors)
+		if err == nil && conn.Peer.Grid != d.endpoint.Grid() && d.endpoint.Grid() != "" {
+			err = errors.Join(fmt.Errorf("the node at %s has not joined the grid yet", address), conn.Close())
+		}
 		select {
 		case outcomes <- outcome{conn, address, err}:
 		case <-ctx.Done():

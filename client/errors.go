@@ -11,7 +11,7 @@ import (
 var (
 	// ErrClosed is the error of work on a session or client that has been closed.
 	ErrClosed error = messages.ErrClosed
-	// ErrNotFound says that no node hosts a service.
+	// ErrNotFound says that the grid has no such service, PE type, stream, PE or property.
 	ErrNotFound error = messages.ErrNotFound
 	// ErrLimit says that a value is too large. The message names the limit and its setting.
 	ErrLimit error = messages.ErrLimit
@@ -45,4 +45,27 @@ func (e *TaskError) Unwrap() error { return e.Err }
 
 func taskError(index int64, a answer, cause error) *TaskError {
 	return &TaskError{Index: index, Node: a.node, Attempts: int(a.span.Attempts), Stack: strings.Clone(a.span.Error.GetStack()), Err: cause}
+}
+
+// PEError is the failure of a PE's method or query.
+type PEError struct {
+	PE    string
+	Key   string // of an Ask
+	Node  string // of a query
+	Stack string // of a panic, or the last output of a worker that it crashed
+	Err   error
+}
+
+func (e *PEError) Error() string {
+	if e.Node != "" {
+		return fmt.Sprintf("%s on node %s: %v", e.PE, e.Node, e.Err)
+	}
+	return fmt.Sprintf("%s %q: %v", e.PE, e.Key, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *PEError) Unwrap() error { return e.Err }
+
+func elementError(pe, key, node string, failure *messages.Error) error {
+	return &PEError{PE: pe, Key: key, Node: node, Stack: strings.Clone(failure.Stack), Err: failure.Err()}
 }

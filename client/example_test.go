@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"strings"
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
@@ -73,4 +74,35 @@ func ExampleSession_Replace() {
 	// 200 <nil>
 	// 3 <nil>
 	// 125 <nil>
+}
+
+type visits struct{ N int }
+
+var (
+	Pages  = actors.NewStream[string]("pages")
+	Visits = actors.NewPE("visits", actors.On(Pages, strings.ToLower, func(v *visits, _ *actors.Context, _ string) error {
+		v.N++
+		return nil
+	}))
+)
+
+func ExampleEmit() {
+	ctx := context.Background()
+	c, err := grid.Local(ctx, Visits)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+
+	for _, page := range []string{"/home", "/about", "/HOME"} {
+		if err := client.Emit(ctx, c, Pages, page); err != nil {
+			fmt.Println(err)
+		}
+	}
+	fmt.Println(c.Flush(ctx))
+	answer, err := c.QueryPE(ctx, "visits", "/home", "N")
+	fmt.Println(answer.Values["N"], err)
+	// Output:
+	// <nil>
+	// 2 <nil>
 }

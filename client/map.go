@@ -41,7 +41,8 @@ func (s *Session[U, In, Out]) MapUnordered(ctx context.Context, inputs iter.Seq[
 
 // stream joins the goroutine that feeds one Map, the client actor, and the Map's loop.
 type stream struct {
-	ordered bool
+	delegate *delegate
+	ordered  bool
 	// The feeder may submit the positions below allowed.
 	allowed   atomic.Int64
 	room      signal
@@ -66,8 +67,8 @@ type piece struct {
 func (s *Session[U, In, Out]) stream(ctx context.Context, inputs iter.Seq[In], ordered bool) iter.Seq2[Result[Out], error] {
 	return func(yield func(Result[Out], error) bool) {
 		d := s.delegate
-		st := &stream{ordered: ordered, pieces: map[int64]piece{}, total: -1}
-		st.openWindow(d)
+		st := &stream{delegate: d, ordered: ordered, pieces: map[int64]piece{}, total: -1}
+		st.openWindow()
 		feeding, stopFeeding := context.WithCancel(ctx)
 		fed := make(chan any, 1) // what the input panicked with, or nil
 		go func() {
@@ -84,6 +85,7 @@ func (s *Session[U, In, Out]) stream(ctx context.Context, inputs iter.Seq[In], o
 		finish := sync.OnceFunc(func() {
 			stopFeeding()
 			d.withdraw(func() []*messages.Range { return d.claims.of(st) })
+			st.discard()
 			select {
 			case reason := <-fed:
 				if reason != nil {
@@ -131,7 +133,7 @@ func (s *Session[U, In, Out]) yieldAll(ctx context.Context, st *stream, yield fu
 	output := s.output.Coder()
 	defer output.Release()
 	for {
-		p, err := st.next(ctx, s.delegate.ctx)
+		p, err := st.next(ctx)
 		if p.span == nil {
 			return err
 		}
@@ -148,7 +150,8 @@ func (s *Session[U, In, Out]) yieldAll(ctx context.Context, st *stream, yield fu
 				return nil
 			}
 		}
-		st.openWindow(s.delegate)
+		st.openWindow()
+		s.delegate.acknowledgeResults()
 	}
 }
 
@@ -159,26 +162,46 @@ func (st *stream) add(position int64, a answer) {
 		key = position
 	}
 	st.pieces[key] = piece{a, position}
+	st.delegate.unread.Add(a.span.Weight())
 	st.arrived += a.span.Count
 	st.mu.Unlock()
 	st.changed.notify()
 }
 
 // next returns the piece to yield, or none when the stream is complete or has failed.
-func (st *stream) next(call, session context.Context) (p piece, err error) {
-	err = st.changed.await(call, session, func() bool {
+func (st *stream) next(ctx context.Context) (p piece, err error) {
+	d := st.delegate
+	take := func() bool {
 		st.mu.Lock()
 		defer st.mu.Unlock()
-		if p.span == nil {
-			p = st.pieces[st.yielded]
+		if found, ok := st.pieces[st.yielded]; ok {
+			p = found
 			delete(st.pieces, st.yielded)
+			d.unread.Add(-p.span.Weight())
 		}
 		return p.span != nil || st.yielded == st.total
-	})
+	}
+	if !take() {
+		d.starving.Add(1)
+		defer d.starving.Add(-1)
+		d.acknowledgeResults()
+		err = st.changed.await(ctx, d.ctx, take)
+	}
 	return p, err
 }
 
-func (st *stream) openWindow(d *delegate) {
+func (st *stream) discard() {
+	st.mu.Lock()
+	for _, p := range st.pieces {
+		st.delegate.unread.Add(-p.span.Weight())
+	}
+	clear(st.pieces)
+	st.mu.Unlock()
+	st.delegate.acknowledgeResults()
+}
+
+func (st *stream) openWindow() {
+	d := st.delegate
 	window := min(firstWindow+8*st.yielded, maxWindow)
 	d.mu.Lock()
 	slots := max(d.slots, d.held, 1)

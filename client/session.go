@@ -183,7 +183,8 @@ type future struct {
 
 func (f *future) answered() bool { return f.answer.Load() != nil }
 
-// Wait returns the task's result, as often as it is called. If ctx ends first, the task goes on.
+// Wait returns the task's result, as often as it is called; large byte slices in
+// it are then the same ones. If ctx ends first, the task goes on.
 func (f *Future[Out]) Wait(ctx context.Context) (result Result[Out], err error) {
 	if err := f.changed.await(ctx, f.delegate.ctx, f.answered); err != nil {
 		return Result[Out]{Index: f.index}, err

@@ -13,6 +13,14 @@ import (
 // Status is the grid as the client's node sees it.
 type Status struct {
 	Nodes []NodeStatus `json:"nodes"`
+	// Grid is empty until the node has founded or found one.
+	Grid string `json:"grid"`
+	// Leader names the node that leads the journal. It is empty without a quorum.
+	Leader string `json:"leader"`
+	Voters int    `json:"voters"`
+	// Tolerates is how many more nodes can die with the journal still working.
+	Tolerates int             `json:"tolerates"`
+	Elements  []ElementStatus `json:"elements"`
 }
 
 // NodeStatus describes one node. Its State is "alive", "dead" or "left".
@@ -20,18 +28,35 @@ type NodeStatus struct {
 	Name     string   `json:"name"`
 	Address  string   `json:"address"`
 	State    string   `json:"state"`
+	Voter    bool     `json:"voter"`
 	Slots    int      `json:"slots"`
 	Services []string `json:"services"`
 }
 
-// Status lists the grid's nodes, the living ones first.
+// ElementStatus describes one PE type.
+type ElementStatus struct {
+	Name     string            `json:"name"`
+	Volatile bool              `json:"volatile"`
+	Shards   map[string]uint32 `json:"shards"` // by node
+	Moving   int               `json:"moving"` // shards without an owner, or on their way to another
+	// Lost is how often a shard of a volatile type has lost its state in a crash.
+	Lost uint64 `json:"lost"`
+}
+
+// Status lists the grid's nodes, the living ones first, its journal and its PE types.
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	wire, err := c.status(ctx)
-	var status Status
-	for _, n := range wire.GetNodes() {
-		status.Nodes = append(status.Nodes, NodeStatus{Name: n.Name, Address: n.Address, State: n.State, Slots: int(n.Slots), Services: n.Services})
+	if err != nil {
+		return Status{}, err
 	}
-	return status, err
+	status := Status{Grid: wire.Grid, Leader: wire.Leader, Voters: int(wire.Voters), Tolerates: int(wire.Tolerates), Elements: []ElementStatus{}}
+	for _, n := range wire.Nodes {
+		status.Nodes = append(status.Nodes, NodeStatus{Name: n.Name, Address: n.Address, State: n.State, Voter: n.Voter, Slots: int(n.Slots), Services: n.Services})
+	}
+	for _, e := range wire.Elements {
+		status.Elements = append(status.Elements, ElementStatus{Name: e.Name, Volatile: e.Volatile, Shards: e.Shards, Moving: int(e.Moving), Lost: e.Lost})
+	}
+	return status, nil
 }
 
 func (c *Client) status(ctx context.Context) (*messages.Status, error) {

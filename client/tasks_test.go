@@ -265,3 +265,18 @@ func TestASessionOutlivesPartitionsAndARestartOfEveryNode(t *testing.T) {
 		t.Errorf("the last result came from %s", r.Node)
 	}
 }
+
+func TestASlowLoopHoldsBackLargeResults(t *testing.T) {
+	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, func(context.Context, int) ([]byte, error) { return make([]byte, 2<<20), nil })
+	for r, err := range s.Map(t.Context(), upTo(100)) {
+		if must(r, err).Index > 0 {
+			continue
+		}
+		eventually(t, "results pile up", func() bool { return s.Progress().Done > 16 })
+		time.Sleep(500 * time.Millisecond) // for any more that would come
+		if done := s.Progress().Done; done > 32 {
+			t.Errorf("%d results of 2 MiB have come", done)
+		}
+		must(s.Call(t.Context(), 0)) // which must not wait for the loop
+	}
+}

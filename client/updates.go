@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/messages"
@@ -16,8 +17,13 @@ type updates struct {
 	// contents has what travels as a blob, by version; 0 is the initial data.
 	contents map[uint64]content
 
-	logged      atomic.Uint64
-	loggedMoved signal
+	logged atomic.Uint64
+	// moved is notified when logged or uploaded rises, and when tasks are answered.
+	moved signal
+
+	uploaded uint64 // with all before it
+	lastBlob uint64
+	seen     uint64 // the highest version that a task has seen
 }
 
 type content struct {
@@ -27,18 +33,23 @@ type content struct {
 
 func (d *delegate) keep(version uint64, data *messages.Data, payload []byte) {
 	if data.Blob != nil {
-		d.contents[version] = content{data.Blob, payload}
+		d.contents[version], d.lastBlob = content{data.Blob, payload}, version
 	}
 }
 
 // update numbers an update, and waits until the session actor has logged it.
 func (d *delegate) update(ctx context.Context, payload []byte, replace bool) (uint64, error) {
+	if replace {
+		if err := d.letLastBlobBeUsed(ctx); err != nil {
+			return 0, err
+		}
+	}
 	version, err := d.log(blobs.Describe(payload), payload, replace)
 	if err != nil {
 		return 0, err
 	}
 	d.batcher.Now()
-	return version, d.loggedMoved.await(ctx, d.ctx, func() bool { return d.logged.Load() >= version })
+	return version, d.moved.await(ctx, d.ctx, func() bool { return d.logged.Load() >= version })
 }
 
 func (d *delegate) log(data *messages.Data, payload []byte, replace bool) (uint64, error) {
@@ -79,25 +90,81 @@ func (d *delegate) advance() {
 	}
 }
 
-// upload sends the blob of a version, if it has one, to a node whose session
-// actor now holds it. It runs in the background until ctx ends.
-func (d *delegate) upload(ctx context.Context, version uint64, hostPort string, askPeers bool) {
-	d.mu.Lock()
-	c, ok := d.contents[version]
-	d.mu.Unlock()
-	if !ok {
-		return
-	}
-	go func() {
-		for {
-			err := blobs.Upload(ctx, d.client.dialer.endpoint, hostPort, c.manifest, c.bytes, askPeers)
-			if errors.Is(err, blobs.ErrRejected) {
-				d.end(fmt.Errorf("common data for %s: %w", hostPort, err))
-			}
-			if err == nil || !pause(ctx) {
-				return
-			}
-			d.client.log.Warn("sending common data failed; trying again", "node", hostPort, "error", err)
+// letLastBlobBeUsed holds a replacement back while tasks wait for the large
+// update that it would free. Otherwise a stream of them would free each before
+// it has arrived. Tasks may be long, so after the upload the wait is bounded.
+func (d *delegate) letLastBlobBeUsed(ctx context.Context) error {
+	holds := func(condition func() bool) func() bool {
+		return func() bool {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			_, live := d.contents[d.lastBlob]
+			return d.open.Pinned || !live || d.seen >= d.lastBlob || d.unanswered.Count()+d.gathering.Count == 0 || condition()
 		}
-	}()
+	}
+	began := time.Now()
+	if err := d.moved.await(ctx, d.ctx, holds(func() bool { return d.uploaded >= d.lastBlob })); err != nil {
+		return err
+	}
+	use, cancel := context.WithTimeout(ctx, max(time.Second, 2*time.Since(began)))
+	defer cancel()
+	_ = d.moved.await(use, d.ctx, holds(func() bool { return false }))
+	return ctx.Err()
+}
+
+// upload queues the blob of a version, if it has one, for the node whose session actor now holds it.
+func (d *delegate) upload(to *destination, version uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, isBlob := d.contents[version]; isBlob {
+		to.versions = append(to.versions, version)
+		to.batcher.Soon()
+	}
+}
+
+// destination is one generation's node. Its blobs go one at a time, in the order in which instances need them.
+type destination struct {
+	ctx      context.Context // ends with the generation
+	hostPort string
+	// Other nodes may have the blobs of the versions before this.
+	firstNew uint64
+	batcher  messages.Batcher
+	versions []uint64 // under the delegate's lock
+}
+
+func (d *delegate) newDestination(ctx context.Context, hostPort string, firstNew uint64) *destination {
+	to := &destination{ctx: ctx, hostPort: hostPort, firstNew: firstNew}
+	to.batcher.Drain = func(bool) bool {
+		d.mu.Lock()
+		versions := to.versions
+		to.versions = nil
+		d.mu.Unlock()
+		for _, version := range versions {
+			for !d.sendBlob(to, version) && sleep(ctx, retryPause) {
+				d.client.log.Warn("sending common data failed; trying again", "node", hostPort)
+			}
+		}
+		return true
+	}
+	return to
+}
+
+func (d *delegate) sendBlob(to *destination, version uint64) (done bool) {
+	d.mu.Lock()
+	c, live := d.contents[version]
+	d.mu.Unlock()
+	if !live {
+		return true
+	}
+	err := blobs.Upload(to.ctx, d.client.dialer.endpoint, to.hostPort, c.manifest, c.bytes, version < to.firstNew)
+	if errors.Is(err, blobs.ErrRejected) {
+		d.end(fmt.Errorf("common data for %s: %w", to.hostPort, err))
+	}
+	if err == nil {
+		d.mu.Lock()
+		d.uploaded = version
+		d.mu.Unlock()
+		d.moved.notify()
+	}
+	return err == nil
 }

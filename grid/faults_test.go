@@ -117,7 +117,8 @@ func TestCodeThatKillsItsWorkerFailsAlone(t *testing.T) {
 		if r.Index != 2500 && (err != nil || r.Value != 2*int(r.Index)) {
 			t.Fatalf("a neighbour got %+v, %v", r, err)
 		}
-		if r.Index == 2500 && (failure == nil || failure.Attempts < 3 || !strings.Contains(err.Error(), "crashed the worker 3 times: exit status 7")) {
+		const cause = "crashed the worker 3 times: exit status 2: fatal error: stack overflow"
+		if r.Index == 2500 && (failure == nil || failure.Attempts < 3 || !strings.Contains(err.Error(), cause) || !strings.Contains(failure.Stack, "overflow.func")) {
 			t.Errorf("the culprit got %#v", err)
 		}
 	}
@@ -126,8 +127,31 @@ func TestCodeThatKillsItsWorkerFailsAlone(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), `enter or Update of service "sums" crashed the worker 3 times: exit status 4`) {
 		t.Errorf("an enter that exits gave %v", err)
 	}
+	sums := must(client.Open(ctx, c, summer, nil))
+	for range 300 { // more than one Prepare holds
+		must(sums.Update(ctx, nil))
+	}
+	must(sums.Update(ctx, []byte("exit")))
+	if _, err := sums.Call(ctx, 0); err == nil || !strings.Contains(err.Error(), "exit status 5") {
+		t.Errorf("an Update that exits gave %v", err)
+	}
+	must(sums.Replace(ctx, nil))
+	must(sums.Call(ctx, 0))
 	if got := must(s.Call(ctx, 4)); got != 8 {
 		t.Errorf("afterwards a task gave %d", got)
+	}
+}
+
+func TestANodeWhoseWorkerCannotStartCostsNoTask(t *testing.T) {
+	t.Parallel()
+	h := newHosts(t, 1)
+	h.env = append(h.env, "TMPDIR=/no/such/folder")
+	broken := h.add()
+	s := must(client.Open(t.Context(), h.dial(broken.address), doubler, actors.None{}))
+	for r, err := range s.Map(t.Context(), sequence(500, func(i int) int { return i })) {
+		if err != nil || r.Node != "node0" {
+			t.Fatalf("got %+v, %v", r, err)
+		}
 	}
 }
 

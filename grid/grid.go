@@ -16,8 +16,8 @@ import (
 // Main is the main function of a node program that hosts defs. It runs the
 // command line (node, status, ping, …) and exits.
 //
-// The node runs defs in a worker process, which is this program started again
-// with the same arguments. So what precedes Main runs twice, and must arrive at
+// The node runs defs in worker processes, each this program started again with
+// the same arguments. So what precedes Main runs in them too, and must arrive at
 // the same defs.
 func Main(defs ...actors.Definition) {
 	os.Exit(cli.Run(defs))

@@ -65,7 +65,7 @@ type process struct {
 
 func newHosts(t *testing.T, count int, flags ...string) *hosts {
 	h := &hosts{T: t, home: t.TempDir()}
-	h.env = []string{"HOME=" + h.home, "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+	h.env = []string{"HOME=" + h.home, "TMPDIR=" + os.TempDir(), "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	for range count {
 		h.add(flags...)
 	}
@@ -78,6 +78,9 @@ func (h *hosts) keys() string { return filepath.Join(h.home, ".config", "actorgr
 func (h *hosts) add(flags ...string) *process {
 	name := fmt.Sprint("node", len(h.nodes))
 	args := []string{"node", "--listen", "127.0.0.1:0", "--name", name, "--slots", "1"}
+	if !slices.Contains(flags, "--listen") { // with port 0 it would be temporary, and a killed node leaves that behind
+		args = append(args, "--data", filepath.Join(h.home, name))
+	}
 	if len(h.nodes) > 0 {
 		args = append(args, "--join", h.nodes[0].address)
 	}

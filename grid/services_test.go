@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 var (
 	doubler = actors.NewFunc("double", func(_ context.Context, n int) (int, error) {
 		if n < 0 {
-			os.Exit(-n)
+			overflow()
 		}
 		busy(10 * time.Microsecond)
 		return 2 * n, nil
@@ -46,7 +47,17 @@ func definitions() []actors.Definition {
 	if os.Getenv("EXTRA") != "" {
 		all = append(all, extra)
 	}
+	if os.Getenv("ELEMENTS") != "" {
+		all = append(all, accounts)
+	}
 	return all
+}
+
+func overflow() {
+	debug.SetMaxStack(1 << 20) // so that it is quick
+	var deeper func(int) int
+	deeper = func(depth int) int { return deeper(depth+1) + 1 }
+	deeper(0)
 }
 
 func busy(d time.Duration) {
@@ -61,6 +72,9 @@ type sums struct {
 }
 
 func (s *sums) Update(_ context.Context, update []byte) error {
+	if string(update) == "exit" {
+		os.Exit(5)
+	}
 	s.seen = append(s.seen, crc32.ChecksumIEEE(update))
 	return nil
 }

@@ -116,8 +116,8 @@ func TestReplaceGivesWarmAndColdTheSameAnswer(t *testing.T) {
 	expectBytes(t, "to the late node", betweenNodes(warm, late), len(initial)+len(replacement))
 
 	files := func() int {
-		all := must(filepath.Glob(filepath.Join(h.home, ".cache/actorgrid/*/actorgrid.scratch/*")))
-		return len(slices.DeleteFunc(all, func(path string) bool { return strings.HasSuffix(path, "running") }))
+		all := must(filepath.Glob(filepath.Join(h.home, ".config/actorgrid/data/*/*/actorgrid.scratch/*")))
+		return len(slices.DeleteFunc(all, func(path string) bool { return strings.HasSuffix(path, "running") || strings.HasSuffix(path, "state") }))
 	}
 	eventually(t, "the first three are freed", func() bool { return files() == 2*2 })
 	must(0, s.Close(ctx))

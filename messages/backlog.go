@@ -6,10 +6,10 @@ import (
 	"sort"
 )
 
-// Backlog holds unanswered tasks in the order of their indexes. It is the one
-// sequence-and-acknowledge of the grid: whoever sends tasks keeps them in a
-// Backlog until Remove acknowledges them, and a repeat removes nothing. Its
-// cost goes by spans, not by tasks. The zero value is empty.
+// Backlog holds unanswered tasks in the order of their indexes. Whoever
+// sends tasks keeps them in one until Remove acknowledges them, in any order,
+// and a repeat removes nothing. Its cost goes by spans, not by tasks. The zero
+// value is empty.
 type Backlog struct {
 	spans []*Span
 	count int64

@@ -1,6 +1,9 @@
 package messages
 
-import "sync/atomic"
+import (
+	"runtime"
+	"sync/atomic"
+)
 
 const (
 	batcherIdle int32 = iota
@@ -45,7 +48,10 @@ func (b *Batcher) Now() {
 // Soon drains on another goroutine, so that the caller can add more meanwhile.
 func (b *Batcher) Soon() {
 	if b.claim() {
-		go b.run()
+		go func() {
+			runtime.Gosched() // a new goroutine runs next, ahead of others that are about to add theirs
+			b.run()
+		}()
 	}
 }
 

@@ -13,6 +13,9 @@ const Protocol = 1
 // Reception is the ID of the actor that greets clients on every node.
 const Reception = "node"
 
+// Elements is the ID of the actor that routes events and reads on every node.
+const Elements = "elements"
+
 // ClientGrace is how long the grid keeps a session's instances and data for a
 // client that is gone, and how long a client looks for a grid that is gone.
 const ClientGrace = 60 * time.Second

@@ -14,14 +14,17 @@ import (
 // in another process.
 type Sentinel string
 
-func (s Sentinel) Error() string { return string(s) }
+func (s Sentinel) Error() string { return strings.TrimPrefix(string(s), ours) }
+
+// ours keeps the grid's sentinels apart from those that users name alike.
+const ours = "actorgrid:"
 
 // The grid's own sentinels.
 const (
-	ErrClosed   = Sentinel("closed")
-	ErrNotFound = Sentinel("not found in the grid")
-	ErrLimit    = Sentinel("past a limit")
-	ErrNoQuorum = Sentinel("no quorum")
+	ErrClosed   = Sentinel(ours + "closed")
+	ErrNotFound = Sentinel(ours + "not found in the grid")
+	ErrLimit    = Sentinel(ours + "past a limit")
+	ErrNoQuorum = Sentinel(ours + "no quorum")
 )
 
 // standardErrors keep their identity on the wire like sentinels.

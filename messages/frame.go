@@ -79,8 +79,8 @@ func Write(w io.Writer, m Message) error {
 	return err
 }
 
-// Read reads a small frame whose body must be an M.
-func Read[M Message](r io.Reader) (M, error) {
+// Expect reads a small frame whose body must be an M.
+func Expect[M Message](r io.Reader) (M, error) {
 	frame, err := ReadFrame(r, 64<<10)
 	body, ok := frame.Body.(M)
 	if err == nil && !ok {

@@ -41,6 +41,23 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[BlobPut](),
 	reflect.TypeFor[BlobGet](),
 	reflect.TypeFor[BlobHave](),
+	reflect.TypeFor[Table](),
+	reflect.TypeFor[Entry](),
+	reflect.TypeFor[Fragment](),
+	reflect.TypeFor[Presence](),
+	reflect.TypeFor[Outcome](),
+	reflect.TypeFor[Events](),
+	reflect.TypeFor[Acks](),
+	reflect.TypeFor[Resend](),
+	reflect.TypeFor[Throttle](),
+	reflect.TypeFor[Read](),
+	reflect.TypeFor[Reading](),
+	reflect.TypeFor[GetLayout](),
+	reflect.TypeFor[Layout](),
+	reflect.TypeFor[Setup](),
+	reflect.TypeFor[Load](),
+	reflect.TypeFor[Commit](),
+	reflect.TypeFor[Committed](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {
@@ -54,7 +71,7 @@ var kindOf = func() map[reflect.Type]uint32 {
 // ClientMaySend reports whether a peer with only a client key may send m to an actor.
 func ClientMaySend(m Message) bool {
 	switch m.(type) {
-	case *Watch, *Unwatch, *Terminated, *GetStatus, *Open, *Tasks, *Update, *Received, *Cancel, *Close:
+	case *Watch, *Unwatch, *Terminated, *GetStatus, *Open, *Tasks, *Update, *Received, *Cancel, *Close, *GetLayout, *Events, *Read:
 		return true
 	}
 	return false

@@ -45,3 +45,11 @@ func CheckName(what, name string) error {
 	}
 	return nil
 }
+
+// CheckKey refuses a key that is too long.
+func CheckKey(key string) error {
+	if len(key) > MaxName {
+		return fmt.Errorf("%w: a key of %d bytes, and the fixed limit is 4 KiB", ErrLimit, len(key))
+	}
+	return nil
+}

@@ -16,8 +16,7 @@ func (r *Range) End() int64 { return r.First + r.Count }
 
 // Add appends the payload of the span's next task.
 func (s *Span) Add(payload []byte) {
-	s.Packed = binary.AppendUvarint(s.Packed, uint64(len(payload)))
-	s.Packed = append(s.Packed, payload...)
+	s.Packed = AppendField(s.Packed, payload)
 	s.Count++
 }
 
@@ -36,14 +35,14 @@ func Unpack(packed []byte) (payload, rest []byte) {
 func (s *Span) Validate(payloadLimit int64) error {
 	count := int64(0)
 	for rest := s.Packed; len(rest) > 0; count++ {
-		size, n := binary.Uvarint(rest)
-		if n <= 0 || size > uint64(len(rest)-n) {
+		payload, after, ok := CutField(rest)
+		if !ok {
 			return fmt.Errorf("%w: task %d is cut short", ErrMalformed, s.First+count)
 		}
-		if err := CheckPayload("a task's input", int(size), payloadLimit); err != nil {
+		if err := CheckPayload("a task's input", len(payload), payloadLimit); err != nil {
 			return err
 		}
-		rest = rest[n+int(size):]
+		rest = after
 	}
 	if count == 0 || count != s.Count || s.First < 0 || s.End() < 0 || s.Error != nil {
 		return fmt.Errorf("%w: a span of %d tasks from %d holds %d", ErrMalformed, s.Count, s.First, count)

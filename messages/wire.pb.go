@@ -28,7 +28,7 @@ const (
 type Hello struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Protocol      uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
-	Grid          string                 `protobuf:"bytes,2,opt,name=grid,proto3" json:"grid,omitempty"`
+	Grid          string                 `protobuf:"bytes,2,opt,name=grid,proto3" json:"grid,omitempty"` // empty while the sender knows none
 	Node          string                 `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"` // the sender's node ID; empty from a client
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -782,6 +782,7 @@ type NodeMeta struct {
 	Started       int64                  `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"` // Unix nanoseconds
 	Catalog       string                 `protobuf:"bytes,5,opt,name=catalog,proto3" json:"catalog,omitempty"`  // digest
 	Leaving       bool                   `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Standing      *Standing              `protobuf:"bytes,7,opt,name=standing,proto3" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +859,74 @@ func (x *NodeMeta) GetLeaving() bool {
 	return false
 }
 
+func (x *NodeMeta) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+// Standing is a node's place in the founding of a grid.
+type Standing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`       // the identity of its data folder
+	Grid          string                 `protobuf:"bytes,2,opt,name=grid,proto3" json:"grid,omitempty"`         // empty until it has founded or found one
+	Proposal      string                 `protobuf:"bytes,3,opt,name=proposal,proto3" json:"proposal,omitempty"` // a digest of the nodes that it would found one with
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_wire_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Standing) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *Standing) GetGrid() string {
+	if x != nil {
+		return x.Grid
+	}
+	return ""
+}
+
+func (x *Standing) GetProposal() string {
+	if x != nil {
+		return x.Proposal
+	}
+	return ""
+}
+
 type Catalog struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Services      []*Signature           `protobuf:"bytes,1,rep,name=services,proto3" json:"services,omitempty"`
@@ -867,7 +936,7 @@ type Catalog struct {
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +948,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +961,7 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{15}
+	return file_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Catalog) GetServices() []*Signature {
@@ -911,7 +980,7 @@ type Catalogs struct {
 
 func (x *Catalogs) Reset() {
 	*x = Catalogs{}
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +992,7 @@ func (x *Catalogs) String() string {
 func (*Catalogs) ProtoMessage() {}
 
 func (x *Catalogs) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1005,7 @@ func (x *Catalogs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalogs.ProtoReflect.Descriptor instead.
 func (*Catalogs) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{16}
+	return file_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Catalogs) GetByDigest() map[string]*Catalog {
@@ -954,7 +1023,7 @@ type GetStatus struct {
 
 func (x *GetStatus) Reset() {
 	*x = GetStatus{}
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1035,7 @@ func (x *GetStatus) String() string {
 func (*GetStatus) ProtoMessage() {}
 
 func (x *GetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,20 +1048,25 @@ func (x *GetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatus.ProtoReflect.Descriptor instead.
 func (*GetStatus) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{17}
+	return file_wire_proto_rawDescGZIP(), []int{18}
 }
 
 type Status struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Nodes         []*Status_Node         `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Limits        *Limits                `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	Grid          string                 `protobuf:"bytes,3,opt,name=grid,proto3" json:"grid,omitempty"`
+	Leader        string                 `protobuf:"bytes,4,opt,name=leader,proto3" json:"leader,omitempty"`
+	Voters        uint32                 `protobuf:"varint,5,opt,name=voters,proto3" json:"voters,omitempty"`
+	Tolerates     uint32                 `protobuf:"varint,6,opt,name=tolerates,proto3" json:"tolerates,omitempty"`
+	Elements      []*Status_Element      `protobuf:"bytes,7,rep,name=elements,proto3" json:"elements,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_wire_proto_msgTypes[18]
+	mi := &file_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1078,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[18]
+	mi := &file_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1091,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{18}
+	return file_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Status) GetNodes() []*Status_Node {
@@ -1030,6 +1104,41 @@ func (x *Status) GetNodes() []*Status_Node {
 func (x *Status) GetLimits() *Limits {
 	if x != nil {
 		return x.Limits
+	}
+	return nil
+}
+
+func (x *Status) GetGrid() string {
+	if x != nil {
+		return x.Grid
+	}
+	return ""
+}
+
+func (x *Status) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+func (x *Status) GetVoters() uint32 {
+	if x != nil {
+		return x.Voters
+	}
+	return 0
+}
+
+func (x *Status) GetTolerates() uint32 {
+	if x != nil {
+		return x.Tolerates
+	}
+	return 0
+}
+
+func (x *Status) GetElements() []*Status_Element {
+	if x != nil {
+		return x.Elements
 	}
 	return nil
 }
@@ -1050,7 +1159,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_wire_proto_msgTypes[19]
+	mi := &file_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1171,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[19]
+	mi := &file_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1184,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{19}
+	return file_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Open) GetSession() string {
@@ -1137,7 +1246,7 @@ type Opened struct {
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_wire_proto_msgTypes[20]
+	mi := &file_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1258,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[20]
+	mi := &file_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1271,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{20}
+	return file_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Opened) GetSlots() uint32 {
@@ -1188,7 +1297,7 @@ type Tasks struct {
 
 func (x *Tasks) Reset() {
 	*x = Tasks{}
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1309,7 @@ func (x *Tasks) String() string {
 func (*Tasks) ProtoMessage() {}
 
 func (x *Tasks) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1322,7 @@ func (x *Tasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tasks.ProtoReflect.Descriptor instead.
 func (*Tasks) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{21}
+	return file_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Tasks) GetSpans() []*Span {
@@ -1234,7 +1343,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1355,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1368,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{22}
+	return file_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Update) GetVersion() uint64 {
@@ -1293,7 +1402,7 @@ type Logged struct {
 
 func (x *Logged) Reset() {
 	*x = Logged{}
-	mi := &file_wire_proto_msgTypes[23]
+	mi := &file_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1414,7 @@ func (x *Logged) String() string {
 func (*Logged) ProtoMessage() {}
 
 func (x *Logged) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[23]
+	mi := &file_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1427,7 @@ func (x *Logged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Logged.ProtoReflect.Descriptor instead.
 func (*Logged) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{23}
+	return file_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Logged) GetVersion() uint64 {
@@ -1339,7 +1448,7 @@ type Results struct {
 
 func (x *Results) Reset() {
 	*x = Results{}
-	mi := &file_wire_proto_msgTypes[24]
+	mi := &file_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1460,7 @@ func (x *Results) String() string {
 func (*Results) ProtoMessage() {}
 
 func (x *Results) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[24]
+	mi := &file_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1473,7 @@ func (x *Results) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Results.ProtoReflect.Descriptor instead.
 func (*Results) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{24}
+	return file_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Results) GetNode() string {
@@ -1398,7 +1507,7 @@ type Received struct {
 
 func (x *Received) Reset() {
 	*x = Received{}
-	mi := &file_wire_proto_msgTypes[25]
+	mi := &file_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1519,7 @@ func (x *Received) String() string {
 func (*Received) ProtoMessage() {}
 
 func (x *Received) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[25]
+	mi := &file_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1532,7 @@ func (x *Received) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Received.ProtoReflect.Descriptor instead.
 func (*Received) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{25}
+	return file_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Received) GetBytes() int64 {
@@ -1442,7 +1551,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_wire_proto_msgTypes[26]
+	mi := &file_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1563,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[26]
+	mi := &file_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1576,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{26}
+	return file_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Cancel) GetRanges() []*Range {
@@ -1485,7 +1594,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_proto_msgTypes[27]
+	mi := &file_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1606,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[27]
+	mi := &file_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1619,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{27}
+	return file_wire_proto_rawDescGZIP(), []int{28}
 }
 
 // Ended answers Close, or says why a session, or a slot pool, cannot go on.
@@ -1523,7 +1632,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_wire_proto_msgTypes[28]
+	mi := &file_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1644,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[28]
+	mi := &file_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1657,7 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{28}
+	return file_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Ended) GetError() *Error {
@@ -1573,7 +1682,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_wire_proto_msgTypes[29]
+	mi := &file_wire_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +1694,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[29]
+	mi := &file_wire_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +1707,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{29}
+	return file_wire_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Attach) GetSession() string {
@@ -1660,7 +1769,7 @@ type Recall struct {
 
 func (x *Recall) Reset() {
 	*x = Recall{}
-	mi := &file_wire_proto_msgTypes[30]
+	mi := &file_wire_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1781,7 @@ func (x *Recall) String() string {
 func (*Recall) ProtoMessage() {}
 
 func (x *Recall) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[30]
+	mi := &file_wire_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1794,7 @@ func (x *Recall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recall.ProtoReflect.Descriptor instead.
 func (*Recall) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{30}
+	return file_wire_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Recall) GetCount() int64 {
@@ -1712,7 +1821,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_wire_proto_msgTypes[31]
+	mi := &file_wire_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1833,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[31]
+	mi := &file_wire_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1846,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{31}
+	return file_wire_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Report) GetResults() []*Span {
@@ -1809,7 +1918,7 @@ type Prepare struct {
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_wire_proto_msgTypes[32]
+	mi := &file_wire_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1930,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[32]
+	mi := &file_wire_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1943,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{32}
+	return file_wire_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Prepare) GetInstance() uint64 {
@@ -1878,7 +1987,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_wire_proto_msgTypes[33]
+	mi := &file_wire_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1890,7 +1999,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[33]
+	mi := &file_wire_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1903,7 +2012,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{33}
+	return file_wire_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Prepared) GetInstance() uint64 {
@@ -1947,7 +2056,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_wire_proto_msgTypes[34]
+	mi := &file_wire_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1959,7 +2068,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[34]
+	mi := &file_wire_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1972,7 +2081,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{34}
+	return file_wire_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Run) GetSlot() uint32 {
@@ -2024,7 +2133,7 @@ type Ran struct {
 
 func (x *Ran) Reset() {
 	*x = Ran{}
-	mi := &file_wire_proto_msgTypes[35]
+	mi := &file_wire_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2145,7 @@ func (x *Ran) String() string {
 func (*Ran) ProtoMessage() {}
 
 func (x *Ran) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[35]
+	mi := &file_wire_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2158,7 @@ func (x *Ran) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ran.ProtoReflect.Descriptor instead.
 func (*Ran) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{35}
+	return file_wire_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Ran) GetSlot() uint32 {
@@ -2093,7 +2202,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_wire_proto_msgTypes[36]
+	mi := &file_wire_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2105,7 +2214,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[36]
+	mi := &file_wire_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2118,7 +2227,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{36}
+	return file_wire_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Cut) GetSlot() uint32 {
@@ -2151,7 +2260,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_wire_proto_msgTypes[37]
+	mi := &file_wire_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2272,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[37]
+	mi := &file_wire_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2285,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{37}
+	return file_wire_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Leave) GetInstance() uint64 {
@@ -2196,7 +2305,7 @@ type BlobPut struct {
 
 func (x *BlobPut) Reset() {
 	*x = BlobPut{}
-	mi := &file_wire_proto_msgTypes[38]
+	mi := &file_wire_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2317,7 @@ func (x *BlobPut) String() string {
 func (*BlobPut) ProtoMessage() {}
 
 func (x *BlobPut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[38]
+	mi := &file_wire_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2330,7 @@ func (x *BlobPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobPut.ProtoReflect.Descriptor instead.
 func (*BlobPut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{38}
+	return file_wire_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *BlobPut) GetId() string {
@@ -2249,7 +2358,7 @@ type BlobGet struct {
 
 func (x *BlobGet) Reset() {
 	*x = BlobGet{}
-	mi := &file_wire_proto_msgTypes[39]
+	mi := &file_wire_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2370,7 @@ func (x *BlobGet) String() string {
 func (*BlobGet) ProtoMessage() {}
 
 func (x *BlobGet) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[39]
+	mi := &file_wire_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2383,7 @@ func (x *BlobGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobGet.ProtoReflect.Descriptor instead.
 func (*BlobGet) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{39}
+	return file_wire_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *BlobGet) GetId() string {
@@ -2310,7 +2419,7 @@ type BlobHave struct {
 
 func (x *BlobHave) Reset() {
 	*x = BlobHave{}
-	mi := &file_wire_proto_msgTypes[40]
+	mi := &file_wire_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2322,7 +2431,7 @@ func (x *BlobHave) String() string {
 func (*BlobHave) ProtoMessage() {}
 
 func (x *BlobHave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[40]
+	mi := &file_wire_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2335,7 +2444,7 @@ func (x *BlobHave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHave.ProtoReflect.Descriptor instead.
 func (*BlobHave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{40}
+	return file_wire_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *BlobHave) GetChunks() int64 {
@@ -2370,7 +2479,7 @@ type Shape_Type struct {
 
 func (x *Shape_Type) Reset() {
 	*x = Shape_Type{}
-	mi := &file_wire_proto_msgTypes[41]
+	mi := &file_wire_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2382,7 +2491,7 @@ func (x *Shape_Type) String() string {
 func (*Shape_Type) ProtoMessage() {}
 
 func (x *Shape_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[41]
+	mi := &file_wire_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +2538,7 @@ type Shape_Part struct {
 
 func (x *Shape_Part) Reset() {
 	*x = Shape_Part{}
-	mi := &file_wire_proto_msgTypes[42]
+	mi := &file_wire_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2550,7 @@ func (x *Shape_Part) String() string {
 func (*Shape_Part) ProtoMessage() {}
 
 func (x *Shape_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[42]
+	mi := &file_wire_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2478,13 +2587,14 @@ type Status_Node struct {
 	State         string                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	Slots         uint32                 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
 	Services      []string               `protobuf:"bytes,5,rep,name=services,proto3" json:"services,omitempty"`
+	Voter         bool                   `protobuf:"varint,6,opt,name=voter,proto3" json:"voter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status_Node) Reset() {
 	*x = Status_Node{}
-	mi := &file_wire_proto_msgTypes[44]
+	mi := &file_wire_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2496,7 +2606,7 @@ func (x *Status_Node) String() string {
 func (*Status_Node) ProtoMessage() {}
 
 func (x *Status_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[44]
+	mi := &file_wire_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2509,7 +2619,7 @@ func (x *Status_Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Node.ProtoReflect.Descriptor instead.
 func (*Status_Node) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{18, 0}
+	return file_wire_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *Status_Node) GetName() string {
@@ -2545,6 +2655,89 @@ func (x *Status_Node) GetServices() []string {
 		return x.Services
 	}
 	return nil
+}
+
+func (x *Status_Node) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
+type Status_Element struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Volatile      bool                   `protobuf:"varint,2,opt,name=volatile,proto3" json:"volatile,omitempty"`
+	Shards        map[string]uint32      `protobuf:"bytes,3,rep,name=shards,proto3" json:"shards,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // by node
+	Moving        uint32                 `protobuf:"varint,4,opt,name=moving,proto3" json:"moving,omitempty"`                                                                           // shards without an owner, or on their way to another
+	Lost          uint64                 `protobuf:"varint,5,opt,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Status_Element) Reset() {
+	*x = Status_Element{}
+	mi := &file_wire_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Status_Element) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Status_Element) ProtoMessage() {}
+
+func (x *Status_Element) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Status_Element.ProtoReflect.Descriptor instead.
+func (*Status_Element) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{19, 1}
+}
+
+func (x *Status_Element) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Status_Element) GetVolatile() bool {
+	if x != nil {
+		return x.Volatile
+	}
+	return false
+}
+
+func (x *Status_Element) GetShards() map[string]uint32 {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *Status_Element) GetMoving() uint32 {
+	if x != nil {
+		return x.Moving
+	}
+	return 0
+}
+
+func (x *Status_Element) GetLost() uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
 }
 
 var File_wire_proto protoreflect.FileDescriptor
@@ -2604,14 +2797,19 @@ const file_wire_proto_rawDesc = "" +
 	"\x06Limits\x12\x18\n" +
 	"\apayload\x18\x01 \x01(\x03R\apayload\x12\x1f\n" +
 	"\vcommon_data\x18\x02 \x01(\x03R\n" +
-	"commonData\"\x9c\x01\n" +
+	"commonData\"\xcd\x01\n" +
 	"\bNodeMeta\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05slots\x18\x03 \x01(\rR\x05slots\x12\x18\n" +
 	"\astarted\x18\x04 \x01(\x03R\astarted\x12\x18\n" +
 	"\acatalog\x18\x05 \x01(\tR\acatalog\x12\x18\n" +
-	"\aleaving\x18\x06 \x01(\bR\aleaving\";\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\x12/\n" +
+	"\bstanding\x18\a \x01(\v2\x13.actorgrid.StandingR\bstanding\"P\n" +
+	"\bStanding\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\tR\x05store\x12\x12\n" +
+	"\x04grid\x18\x02 \x01(\tR\x04grid\x12\x1a\n" +
+	"\bproposal\x18\x03 \x01(\tR\bproposal\";\n" +
 	"\aCatalog\x120\n" +
 	"\bservices\x18\x01 \x03(\v2\x14.actorgrid.SignatureR\bservices\"\x9b\x01\n" +
 	"\bCatalogs\x12>\n" +
@@ -2619,16 +2817,31 @@ const file_wire_proto_rawDesc = "" +
 	"\rByDigestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.actorgrid.CatalogR\x05value:\x028\x01\"\v\n" +
-	"\tGetStatus\"\xdf\x01\n" +
+	"\tGetStatus\"\xf1\x04\n" +
 	"\x06Status\x12,\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x16.actorgrid.Status.NodeR\x05nodes\x12)\n" +
-	"\x06limits\x18\x02 \x01(\v2\x11.actorgrid.LimitsR\x06limits\x1a|\n" +
+	"\x06limits\x18\x02 \x01(\v2\x11.actorgrid.LimitsR\x06limits\x12\x12\n" +
+	"\x04grid\x18\x03 \x01(\tR\x04grid\x12\x16\n" +
+	"\x06leader\x18\x04 \x01(\tR\x06leader\x12\x16\n" +
+	"\x06voters\x18\x05 \x01(\rR\x06voters\x12\x1c\n" +
+	"\ttolerates\x18\x06 \x01(\rR\ttolerates\x125\n" +
+	"\belements\x18\a \x03(\v2\x19.actorgrid.Status.ElementR\belements\x1a\x92\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x14\n" +
 	"\x05slots\x18\x04 \x01(\rR\x05slots\x12\x1a\n" +
-	"\bservices\x18\x05 \x03(\tR\bservices\"\xdf\x01\n" +
+	"\bservices\x18\x05 \x03(\tR\bservices\x12\x14\n" +
+	"\x05voter\x18\x06 \x01(\bR\x05voter\x1a\xdf\x01\n" +
+	"\aElement\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12=\n" +
+	"\x06shards\x18\x03 \x03(\v2%.actorgrid.Status.Element.ShardsEntryR\x06shards\x12\x16\n" +
+	"\x06moving\x18\x04 \x01(\rR\x06moving\x12\x12\n" +
+	"\x04lost\x18\x05 \x01(\x04R\x04lost\x1a9\n" +
+	"\vShardsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xdf\x01\n" +
 	"\x04Open\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +
@@ -2736,91 +2949,97 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_wire_proto_goTypes = []any{
-	(*Hello)(nil),       // 0: actorgrid.Hello
-	(*Header)(nil),      // 1: actorgrid.Header
-	(*Heartbeat)(nil),   // 2: actorgrid.Heartbeat
-	(*Watch)(nil),       // 3: actorgrid.Watch
-	(*Unwatch)(nil),     // 4: actorgrid.Unwatch
-	(*Terminated)(nil),  // 5: actorgrid.Terminated
-	(*Error)(nil),       // 6: actorgrid.Error
-	(*Span)(nil),        // 7: actorgrid.Span
-	(*Range)(nil),       // 8: actorgrid.Range
-	(*Manifest)(nil),    // 9: actorgrid.Manifest
-	(*Data)(nil),        // 10: actorgrid.Data
-	(*Shape)(nil),       // 11: actorgrid.Shape
-	(*Signature)(nil),   // 12: actorgrid.Signature
-	(*Limits)(nil),      // 13: actorgrid.Limits
-	(*NodeMeta)(nil),    // 14: actorgrid.NodeMeta
-	(*Catalog)(nil),     // 15: actorgrid.Catalog
-	(*Catalogs)(nil),    // 16: actorgrid.Catalogs
-	(*GetStatus)(nil),   // 17: actorgrid.GetStatus
-	(*Status)(nil),      // 18: actorgrid.Status
-	(*Open)(nil),        // 19: actorgrid.Open
-	(*Opened)(nil),      // 20: actorgrid.Opened
-	(*Tasks)(nil),       // 21: actorgrid.Tasks
-	(*Update)(nil),      // 22: actorgrid.Update
-	(*Logged)(nil),      // 23: actorgrid.Logged
-	(*Results)(nil),     // 24: actorgrid.Results
-	(*Received)(nil),    // 25: actorgrid.Received
-	(*Cancel)(nil),      // 26: actorgrid.Cancel
-	(*Close)(nil),       // 27: actorgrid.Close
-	(*Ended)(nil),       // 28: actorgrid.Ended
-	(*Attach)(nil),      // 29: actorgrid.Attach
-	(*Recall)(nil),      // 30: actorgrid.Recall
-	(*Report)(nil),      // 31: actorgrid.Report
-	(*Prepare)(nil),     // 32: actorgrid.Prepare
-	(*Prepared)(nil),    // 33: actorgrid.Prepared
-	(*Run)(nil),         // 34: actorgrid.Run
-	(*Ran)(nil),         // 35: actorgrid.Ran
-	(*Cut)(nil),         // 36: actorgrid.Cut
-	(*Leave)(nil),       // 37: actorgrid.Leave
-	(*BlobPut)(nil),     // 38: actorgrid.BlobPut
-	(*BlobGet)(nil),     // 39: actorgrid.BlobGet
-	(*BlobHave)(nil),    // 40: actorgrid.BlobHave
-	(*Shape_Type)(nil),  // 41: actorgrid.Shape.Type
-	(*Shape_Part)(nil),  // 42: actorgrid.Shape.Part
-	nil,                 // 43: actorgrid.Catalogs.ByDigestEntry
-	(*Status_Node)(nil), // 44: actorgrid.Status.Node
+	(*Hello)(nil),          // 0: actorgrid.Hello
+	(*Header)(nil),         // 1: actorgrid.Header
+	(*Heartbeat)(nil),      // 2: actorgrid.Heartbeat
+	(*Watch)(nil),          // 3: actorgrid.Watch
+	(*Unwatch)(nil),        // 4: actorgrid.Unwatch
+	(*Terminated)(nil),     // 5: actorgrid.Terminated
+	(*Error)(nil),          // 6: actorgrid.Error
+	(*Span)(nil),           // 7: actorgrid.Span
+	(*Range)(nil),          // 8: actorgrid.Range
+	(*Manifest)(nil),       // 9: actorgrid.Manifest
+	(*Data)(nil),           // 10: actorgrid.Data
+	(*Shape)(nil),          // 11: actorgrid.Shape
+	(*Signature)(nil),      // 12: actorgrid.Signature
+	(*Limits)(nil),         // 13: actorgrid.Limits
+	(*NodeMeta)(nil),       // 14: actorgrid.NodeMeta
+	(*Standing)(nil),       // 15: actorgrid.Standing
+	(*Catalog)(nil),        // 16: actorgrid.Catalog
+	(*Catalogs)(nil),       // 17: actorgrid.Catalogs
+	(*GetStatus)(nil),      // 18: actorgrid.GetStatus
+	(*Status)(nil),         // 19: actorgrid.Status
+	(*Open)(nil),           // 20: actorgrid.Open
+	(*Opened)(nil),         // 21: actorgrid.Opened
+	(*Tasks)(nil),          // 22: actorgrid.Tasks
+	(*Update)(nil),         // 23: actorgrid.Update
+	(*Logged)(nil),         // 24: actorgrid.Logged
+	(*Results)(nil),        // 25: actorgrid.Results
+	(*Received)(nil),       // 26: actorgrid.Received
+	(*Cancel)(nil),         // 27: actorgrid.Cancel
+	(*Close)(nil),          // 28: actorgrid.Close
+	(*Ended)(nil),          // 29: actorgrid.Ended
+	(*Attach)(nil),         // 30: actorgrid.Attach
+	(*Recall)(nil),         // 31: actorgrid.Recall
+	(*Report)(nil),         // 32: actorgrid.Report
+	(*Prepare)(nil),        // 33: actorgrid.Prepare
+	(*Prepared)(nil),       // 34: actorgrid.Prepared
+	(*Run)(nil),            // 35: actorgrid.Run
+	(*Ran)(nil),            // 36: actorgrid.Ran
+	(*Cut)(nil),            // 37: actorgrid.Cut
+	(*Leave)(nil),          // 38: actorgrid.Leave
+	(*BlobPut)(nil),        // 39: actorgrid.BlobPut
+	(*BlobGet)(nil),        // 40: actorgrid.BlobGet
+	(*BlobHave)(nil),       // 41: actorgrid.BlobHave
+	(*Shape_Type)(nil),     // 42: actorgrid.Shape.Type
+	(*Shape_Part)(nil),     // 43: actorgrid.Shape.Part
+	nil,                    // 44: actorgrid.Catalogs.ByDigestEntry
+	(*Status_Node)(nil),    // 45: actorgrid.Status.Node
+	(*Status_Element)(nil), // 46: actorgrid.Status.Element
+	nil,                    // 47: actorgrid.Status.Element.ShardsEntry
 }
 var file_wire_proto_depIdxs = []int32{
 	6,  // 0: actorgrid.Span.error:type_name -> actorgrid.Error
 	9,  // 1: actorgrid.Data.blob:type_name -> actorgrid.Manifest
-	41, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
+	42, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
 	11, // 3: actorgrid.Signature.common:type_name -> actorgrid.Shape
 	11, // 4: actorgrid.Signature.update:type_name -> actorgrid.Shape
 	11, // 5: actorgrid.Signature.input:type_name -> actorgrid.Shape
 	11, // 6: actorgrid.Signature.output:type_name -> actorgrid.Shape
-	12, // 7: actorgrid.Catalog.services:type_name -> actorgrid.Signature
-	43, // 8: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
-	44, // 9: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
-	13, // 10: actorgrid.Status.limits:type_name -> actorgrid.Limits
-	12, // 11: actorgrid.Open.service:type_name -> actorgrid.Signature
-	10, // 12: actorgrid.Open.common:type_name -> actorgrid.Data
-	7,  // 13: actorgrid.Tasks.spans:type_name -> actorgrid.Span
-	10, // 14: actorgrid.Update.data:type_name -> actorgrid.Data
-	7,  // 15: actorgrid.Results.spans:type_name -> actorgrid.Span
-	8,  // 16: actorgrid.Cancel.ranges:type_name -> actorgrid.Range
-	6,  // 17: actorgrid.Ended.error:type_name -> actorgrid.Error
-	10, // 18: actorgrid.Attach.common:type_name -> actorgrid.Data
-	7,  // 19: actorgrid.Report.results:type_name -> actorgrid.Span
-	8,  // 20: actorgrid.Report.returned:type_name -> actorgrid.Range
-	10, // 21: actorgrid.Prepare.common:type_name -> actorgrid.Data
-	22, // 22: actorgrid.Prepare.updates:type_name -> actorgrid.Update
-	6,  // 23: actorgrid.Prepared.error:type_name -> actorgrid.Error
-	7,  // 24: actorgrid.Run.spans:type_name -> actorgrid.Span
-	7,  // 25: actorgrid.Ran.results:type_name -> actorgrid.Span
-	8,  // 26: actorgrid.Ran.running:type_name -> actorgrid.Range
-	8,  // 27: actorgrid.Cut.cancel:type_name -> actorgrid.Range
-	6,  // 28: actorgrid.BlobHave.error:type_name -> actorgrid.Error
-	42, // 29: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
-	15, // 30: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	15, // 7: actorgrid.NodeMeta.standing:type_name -> actorgrid.Standing
+	12, // 8: actorgrid.Catalog.services:type_name -> actorgrid.Signature
+	44, // 9: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
+	45, // 10: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
+	13, // 11: actorgrid.Status.limits:type_name -> actorgrid.Limits
+	46, // 12: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
+	12, // 13: actorgrid.Open.service:type_name -> actorgrid.Signature
+	10, // 14: actorgrid.Open.common:type_name -> actorgrid.Data
+	7,  // 15: actorgrid.Tasks.spans:type_name -> actorgrid.Span
+	10, // 16: actorgrid.Update.data:type_name -> actorgrid.Data
+	7,  // 17: actorgrid.Results.spans:type_name -> actorgrid.Span
+	8,  // 18: actorgrid.Cancel.ranges:type_name -> actorgrid.Range
+	6,  // 19: actorgrid.Ended.error:type_name -> actorgrid.Error
+	10, // 20: actorgrid.Attach.common:type_name -> actorgrid.Data
+	7,  // 21: actorgrid.Report.results:type_name -> actorgrid.Span
+	8,  // 22: actorgrid.Report.returned:type_name -> actorgrid.Range
+	10, // 23: actorgrid.Prepare.common:type_name -> actorgrid.Data
+	23, // 24: actorgrid.Prepare.updates:type_name -> actorgrid.Update
+	6,  // 25: actorgrid.Prepared.error:type_name -> actorgrid.Error
+	7,  // 26: actorgrid.Run.spans:type_name -> actorgrid.Span
+	7,  // 27: actorgrid.Ran.results:type_name -> actorgrid.Span
+	8,  // 28: actorgrid.Ran.running:type_name -> actorgrid.Range
+	8,  // 29: actorgrid.Cut.cancel:type_name -> actorgrid.Range
+	6,  // 30: actorgrid.BlobHave.error:type_name -> actorgrid.Error
+	43, // 31: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
+	16, // 32: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
+	47, // 33: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -2834,7 +3053,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   45,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

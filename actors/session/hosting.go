@@ -46,7 +46,7 @@ func hostsOf(service *messages.Signature, view *gossip.View) (nodes []Node, mism
 	// Nodes that run the same program share their signatures, so each is compared once.
 	verdicts := map[*messages.Signature]error{}
 	for _, m := range view.Alive {
-		hosted := m.Service(service.Name)
+		hosted := messages.Named(m.Services, service.Name)
 		if hosted == nil {
 			continue
 		}

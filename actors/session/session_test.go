@@ -135,8 +135,8 @@ func TestAStreamOfUpdatesDoesNotStarveTasks(t *testing.T) {
 		w.after(time.Millisecond, tick)
 	}
 	tick()
-	s.submit(10, time.Millisecond)
-	if took := w.run(s.done); took > time.Second {
+	s.submit(1000, time.Millisecond) // half a second on two slots
+	if took := w.run(s.done); took > 1500*time.Millisecond {
 		t.Errorf("took %v", took)
 	}
 }
@@ -154,5 +154,17 @@ func TestTasksThatNoNodeCanRunEndTheSessionAfterTheGrace(t *testing.T) {
 	}
 	if !errors.Is(decision.Err, messages.ErrNotFound) || now.Sub(began) != messages.ClientGrace {
 		t.Errorf("after %v: %v", now.Sub(began), decision.Err)
+	}
+}
+
+func TestATaskBehindAnUpdateThatWaitsGoesToAnotherNode(t *testing.T) {
+	w := newWorld(t, 1, 2, 2)
+	s := w.open("s", false, false)
+	s.submit(1, time.Hour)
+	w.wait(time.Second)
+	s.update(false)
+	s.submit(1, time.Millisecond)
+	if took := w.run(func() bool { return s.tasks[1].answered }); took > time.Second {
+		t.Errorf("it waited %v", took)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/actors/slots"
 	"github.com/actorgrid/actorgrid/actors/worker"
 	"github.com/actorgrid/actorgrid/messages"
@@ -144,9 +145,9 @@ func (n *modelNode) kill() {
 }
 
 func (n *modelNode) crashWorker() {
-	exit := &worker.Exit{Cause: &messages.Error{Message: "crash"}, Running: map[uint32]int64{}}
+	exit := &process.Exit{Started: true, Cause: &messages.Error{Message: "crash"}, Notes: map[int]uint64{}}
 	for slot, r := range n.runs {
-		exit.Running[slot] = r.current
+		exit.Notes[int(slot)] = uint64(r.current)
 	}
 	n.life++
 	clear(n.runs)

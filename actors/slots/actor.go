@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/hashicorp/go-hclog"
 
-	"github.com/actorgrid/actorgrid/actors/worker"
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
@@ -20,8 +22,10 @@ const ID = "slots"
 
 // Config is what a slot pool needs from its node.
 type Config struct {
-	Worker worker.Config
-	Blobs  *blobs.Store
+	Registry *actors.Registry
+	Worker   process.Config // with a lane for each slot
+	Log      hclog.Logger
+	Blobs    *blobs.Store
 	// Running counts the pool's workers, so that a node can wait for them to end.
 	Running *sync.WaitGroup
 }
@@ -29,7 +33,7 @@ type Config struct {
 // Props describes the slot pool actor.
 func Props(config Config) *actor.Props {
 	return transport.Props(func() actor.Actor {
-		return &poolActor{config: config, pool: NewPool(config.Worker.Slots), bySession: map[string]*lease{}, byActor: map[actorKey]*lease{}}
+		return &poolActor{config: config, pool: NewPool(config.Worker.Lanes), bySession: map[string]*lease{}, byActor: map[actorKey]*lease{}}
 	})
 }
 
@@ -37,7 +41,7 @@ type poolActor struct {
 	config    Config
 	post      func(message any) // to itself
 	pool      *Pool
-	worker    *worker.Worker // nil until needed
+	worker    *process.Worker // nil until needed
 	bySession map[string]*lease
 	byActor   map[actorKey]*lease
 }
@@ -51,6 +55,7 @@ type lease struct {
 	attach   *messages.Attach
 	pid      *actor.PID
 	holdings *blobs.Holdings
+	fetches  chan struct{}   // admits a few at a time
 	ctx      context.Context // of its fetches; ends with the attachment
 	end      context.CancelFunc
 	expiry   *time.Timer // set once it is orphaned
@@ -71,10 +76,8 @@ func (a *poolActor) Receive(ctx actor.Context) {
 		a.pool.Ran(m)
 	case *messages.Prepared:
 		a.pool.Prepared(m)
-	case *worker.Exit:
-		a.config.Worker.Log.Warn("the worker ended; its tasks will run again", "cause", m.Cause.Message)
-		a.worker = nil
-		a.pool.Crashed(m)
+	case *process.Exit:
+		a.workerEnded(ctx, m)
 	case *messages.Attach:
 		a.attach(ctx, m)
 	case messages.Message:
@@ -107,9 +110,12 @@ func (a *poolActor) Receive(ctx actor.Context) {
 
 	actions := a.pool.Decide(time.Now())
 	for _, action := range actions {
-		if action.Session == "" {
-			a.ensureWorker().Send(action.Message)
-		} else {
+		switch run, isRun := action.Message.(*messages.Run); {
+		case isRun:
+			a.ensureWorker().Send(int(run.Slot), run)
+		case action.Session == "":
+			a.ensureWorker().Control(action.Message)
+		default:
 			ctx.Request(a.bySession[action.Session].pid, action.Message)
 		}
 	}
@@ -143,7 +149,7 @@ func (a *poolActor) fromSession(ctx actor.Context, l *lease, message messages.Me
 }
 
 func (a *poolActor) attach(ctx actor.Context, m *messages.Attach) {
-	hosted := a.config.Worker.Registry.Services[m.Service]
+	hosted := a.config.Registry.Services[m.Service]
 	earlier := a.bySession[m.Session]
 	switch {
 	case hosted == nil:
@@ -161,7 +167,7 @@ func (a *poolActor) attach(ctx actor.Context, m *messages.Attach) {
 		earlier.expiry.Stop()
 	}
 
-	l := &lease{attach: m, pid: ctx.Sender(), holdings: a.config.Blobs.Holdings()}
+	l := &lease{attach: m, pid: ctx.Sender(), holdings: a.config.Blobs.Holdings(), fetches: make(chan struct{}, 4)}
 	l.ctx, l.end = context.WithCancel(context.Background())
 	a.bySession[m.Session], a.byActor[keyOf(l.pid)] = l, l
 	ctx.Watch(l.pid)
@@ -178,6 +184,8 @@ func (a *poolActor) fetch(l *lease, data *messages.Data) {
 		return
 	}
 	go func() {
+		l.fetches <- struct{}{}
+		defer func() { <-l.fetches }()
 		if err := blob.Fetch(l.ctx, l.attach.Sources); !errors.Is(err, context.Canceled) {
 			a.post(fetched{l, err})
 		}
@@ -207,12 +215,23 @@ func (a *poolActor) forget(l *lease) {
 	delete(a.bySession, l.attach.Session)
 }
 
-func (a *poolActor) ensureWorker() *worker.Worker {
+func (a *poolActor) workerEnded(ctx actor.Context, exit *process.Exit) {
+	a.config.Log.Warn("the worker ended; its tasks will run again", "cause", exit.Cause.Message)
+	if !exit.Started { // the fault is this node's, so sessions should use others
+		for _, l := range a.byActor {
+			a.orphan(ctx, l, fmt.Errorf("its worker does not start: %w", exit.Cause.Err()))
+		}
+	}
+	a.worker = nil
+	a.pool.Crashed(exit)
+}
+
+func (a *poolActor) ensureWorker() *process.Worker {
 	if a.worker == nil {
-		w := worker.New(a.config.Worker)
+		w := process.New(a.config.Worker)
 		a.worker = w
 		a.config.Running.Go(func() {
-			a.post(w.Run(func(m messages.Message) { a.post(m) }))
+			a.post(w.Run(func(_ int, m messages.Message) { a.post(m) }))
 		})
 	}
 	return a.worker

@@ -6,12 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/actorgrid/actorgrid/actors/worker"
+	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/messages"
 )
-
-// maxStrikes is how often something must crash the worker alone to be failed for it.
-const maxStrikes = 3
 
 // blame is what of a tenant's was running when the worker crashed. Each
 // suspect runs again with nothing beside it, so that a second crash is its own.
@@ -20,17 +17,18 @@ type blame struct {
 	strikes        map[int64]int // by task
 	prepareCrashed bool
 	prepareStrikes int
+	crashTarget    uint64 // the version that was being prepared for
 }
 
 // Crashed takes the news that the worker, and every instance with it, is gone.
-func (p *Pool) Crashed(exit *worker.Exit) {
+func (p *Pool) Crashed(exit *process.Exit) {
 	alone := p.busy() == 1
 	for slot, r := range p.runs {
 		if r == nil {
 			continue
 		}
 		t := r.tenant
-		suspect := r.tasks.Remove(exit.Running[uint32(slot)], 1)
+		suspect := r.tasks.Remove(int64(exit.Notes[slot]), 1)
 		if len(suspect) == 0 { // blame something, or a crash between tasks could repeat for ever
 			suspect = r.tasks.Take(1, 1, math.MaxUint64)
 		}
@@ -50,12 +48,13 @@ func (p *Pool) Crashed(exit *worker.Exit) {
 		if !i.preparing || !t.attached() {
 			continue
 		}
-		t.prepareCrashed = true
+		t.prepareCrashed, t.crashTarget = true, i.target
 		if alone {
 			t.prepareStrikes++
 		}
-		if t.prepareStrikes >= maxStrikes {
-			t.failure = &failure{cause: crashError(fmt.Sprintf("enter or Update of service %q", t.attach.Service), exit.Cause)}
+		if t.prepareStrikes >= process.MaxStrikes {
+			culprit := fmt.Sprintf("enter or Update of service %q", t.attach.Service)
+			t.failure = &failure{cause: process.Culprit(culprit, exit.Cause), version: i.target}
 			t.prepareCrashed, t.prepareStrikes = false, 0
 		}
 		p.activate(t)
@@ -70,19 +69,12 @@ func (t *tenant) accuse(task *messages.Span, alone bool, cause *messages.Error) 
 	if alone {
 		t.strikes[task.First]++
 	}
-	if t.strikes[task.First] >= maxStrikes {
+	if t.strikes[task.First] >= process.MaxStrikes {
 		delete(t.strikes, task.First)
-		t.fail([]*messages.Span{task}, task.Attempts+1, crashError("it", cause))
+		t.fail([]*messages.Span{task}, task.Attempts+1, process.Culprit("it", cause))
 		return
 	}
 	t.suspects.Insert(&messages.Span{First: task.First, Count: 1, Version: task.Version, Packed: task.Packed, Attempts: task.Attempts + 1})
-}
-
-func crashError(culprit string, cause *messages.Error) *messages.Error {
-	return &messages.Error{
-		Message: fmt.Sprintf("%s crashed the worker %d times: %s", culprit, maxStrikes, cause.Message),
-		Stack:   cause.Stack,
-	}
 }
 
 // busy counts the runs and Prepares under way.

@@ -11,8 +11,8 @@ const (
 	// maxPrepareUpdates bounds the size of one message to the worker.
 	maxPrepareUpdates = 256
 	// maxStreak is how many rounds of updates in a row may keep tasks waiting.
-	// Without it, a steady stream of updates would starve them.
-	maxStreak = 8
+	// Then tasks get as much time, or a steady stream of updates would starve them.
+	maxStreak = 3
 	// failureMemory is how long a failed enter or Update answers for later
 	// tasks. After that it is tried again, in case the cause has passed.
 	failureMemory = time.Second
@@ -26,7 +26,13 @@ type instance struct {
 	version   uint64
 	preparing bool
 	running   int
-	streak    int // Prepares since it last ran, while tasks waited
+	target    uint64 // the version that it is being prepared for
+
+	streak      int // Prepares in a row while tasks waited
+	streakBegan time.Time
+	// Until lagUntil it may run tasks although newer updates have come.
+	lagUntil time.Time
+	lagging  bool
 }
 
 // failure is an enter or an Update that did not succeed.
@@ -51,7 +57,22 @@ func (i *instance) canRun(task *messages.Span) bool {
 	if task == nil || !i.entered || i.preparing || (t.perSlot && i.running > 0) || i.version < task.Version {
 		return false
 	}
-	return i.version == t.history.Version() || (i.version < t.history.Version() && i.streak >= maxStreak)
+	return i.usable()
+}
+
+func (i *instance) usable() bool {
+	current := i.tenant.history.Version()
+	return i.version == current || (i.version < current && i.lagging)
+}
+
+func (i *instance) weighLag(now time.Time) {
+	if i.streak >= maxStreak && !i.preparing && i.version != i.tenant.history.Version() {
+		i.streak, i.lagUntil = 0, now.Add(now.Sub(i.streakBegan))
+	}
+	if i.streak == 0 {
+		i.streakBegan = now
+	}
+	i.lagging = now.Before(i.lagUntil)
 }
 
 // canPrepare waits for the whole log, or a warm instance would be rewound to a part of it.
@@ -118,7 +139,9 @@ func (p *Pool) advance(i *instance) {
 	if !i.entered || rewind {
 		prepare.Common = t.attach.Common
 	}
-	i.preparing = true
+	if i.preparing, i.target = true, 0; usable > 0 {
+		i.target = updates[usable-1].Version
+	}
 	i.streak++
 	p.toWorker(prepare)
 }
@@ -137,7 +160,9 @@ func (p *Pool) Prepared(m *messages.Prepared) {
 	if !t.attached() {
 		return
 	}
-	t.prepareCrashed, t.prepareStrikes = false, 0
+	if m.Error != nil || m.Version >= t.crashTarget { // a long log takes several Prepares, and only one may be fatal
+		t.prepareCrashed, t.prepareStrikes = false, 0
+	}
 	if m.Error != nil {
 		t.failure = &failure{cause: m.Error, version: m.Version}
 	} else if m.EnterNanos > 0 {

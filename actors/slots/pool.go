@@ -120,6 +120,9 @@ func (p *Pool) activate(t *tenant) {
 func (p *Pool) Decide(now time.Time) []Action {
 	for _, t := range p.active {
 		t.applyFailure(now)
+		for _, i := range t.instances {
+			i.weighLag(now)
+		}
 	}
 	free := 0
 	if !p.isolateSuspects() {
@@ -218,8 +221,12 @@ func (p *Pool) report(free int) {
 	}
 }
 
-// held counts the slots that a tenant can count on. One that runs a cancelled task is not among them.
+// held counts the slots that a tenant can count on. One that runs a cancelled
+// task is not among them, nor a free one while an update waits for a running task.
 func (p *Pool) held(t *tenant, free int) uint32 {
+	if !t.perSlot && len(t.runs) > 0 && len(t.instances) > 0 && !t.instances[0].usable() {
+		free = 0
+	}
 	for _, slot := range t.runs {
 		if p.runs[slot].tasks.Count() > 0 {
 			free++

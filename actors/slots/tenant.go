@@ -87,7 +87,7 @@ func (p *Pool) Update(session string, update *messages.Update) (freed []*message
 	}
 	_, freed = t.history.Advance(update.Version)
 	for _, slot := range t.runs {
-		if r := p.runs[slot]; !r.cut && r.tasks.Count() > 1 {
+		if r := p.runs[slot]; !r.cut && r.tasks.Count() > 1 && !r.instance.lagging {
 			r.cut = true
 			p.toWorker(&messages.Cut{Slot: slot, Number: r.number})
 		}

@@ -57,6 +57,16 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 		return failure
 	}
 
+	// Read first: a replacement may free an update's blob while enter runs.
+	payloads := make([][]byte, len(m.Updates))
+	for n, update := range m.Updates {
+		var err error
+		if payloads[n], err = w.read(update.Data); err != nil {
+			i.version = update.Version
+			return messages.ToError(fmt.Errorf("read update %d: %w", update.Version, err))
+		}
+	}
+
 	if m.Common != nil {
 		i.version = 0
 		rewound := false
@@ -81,13 +91,9 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 		return nil
 	}
 	return step("Update", func(ctx context.Context) error {
-		for _, update := range m.Updates {
+		for n, update := range m.Updates {
 			i.version = update.Version
-			payload, err := w.read(update.Data)
-			if err == nil {
-				err = i.entered.Update(ctx, payload)
-			}
-			if err != nil {
+			if err := i.entered.Update(ctx, payloads[n]); err != nil {
 				return fmt.Errorf("version %d: %w", update.Version, err)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -58,7 +59,7 @@ func (r *run) execute(ctx context.Context, invoker actors.Invoker, m *messages.R
 		for index, packed := span.First, span.Packed; len(packed) > 0; index++ {
 			var input []byte
 			input, packed = messages.Unpack(packed)
-			r.slot.worker.page.note(r.slot.number, index)
+			r.slot.worker.page.Note(int(r.slot.number), uint64(index))
 			output, failure := invoke(ctx, invoker, input, m.PayloadLimit)
 
 			next, nextSpan := index+1, span
@@ -79,7 +80,7 @@ func (r *run) execute(ctx context.Context, invoker actors.Invoker, m *messages.R
 func invoke(ctx context.Context, invoker actors.Invoker, input []byte, limit int64) (output []byte, failure *messages.Error) {
 	defer func() {
 		if reason := recover(); reason != nil {
-			failure = panicked(reason)
+			failure = process.Panicked(reason)
 		}
 	}()
 	output, err := invoker.Invoke(ctx, input)

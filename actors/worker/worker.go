@@ -7,27 +7,25 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// leaveGrace is how long instances get to close when the node goes.
-const leaveGrace = 2 * time.Second
+// Role names the task worker among a node's workers.
+const Role = "tasks"
 
 type worker struct {
 	registry *actors.Registry
 	dir      string
-	page     page
+	page     process.Page
 	log      hclog.Logger
 	control  *transport.Link
 	slots    []*slot
@@ -37,24 +35,19 @@ type worker struct {
 	instances map[uint64]*instance
 }
 
-// serve works for the node at socket until the control link ends.
-func serve(socket, dir string, notes page, registry *actors.Registry, log hclog.Logger) error {
-	w := &worker{registry: registry, dir: dir, page: notes, log: log, control: transport.NewLink(), instances: map[uint64]*instance{}}
-	for number := range notes.slots() {
-		conn, err := dial(socket)
-		if err != nil {
-			return err
-		}
+// Serve works for a node until it goes. Each lane is a slot.
+func Serve(child process.Child, registry *actors.Registry, log hclog.Logger) {
+	w := &worker{registry: registry, dir: child.Dir, page: child.Page, log: log, control: transport.NewLink(), instances: map[uint64]*instance{}}
+	for number, conn := range child.Lanes {
 		s := &slot{worker: w, number: uint32(number), link: transport.NewLink()}
 		w.slots = append(w.slots, s)
-		defer s.link.Close(net.ErrClosed)
 		go s.serve(conn)
 	}
-	conn, err := dial(socket)
-	if err != nil {
-		return err
+	log.Debug("worker stops", "cause", w.control.Serve(child.Control, w.handle))
+	// Before the instances leave, or a task that this cancels would be reported as failed.
+	for _, s := range w.slots {
+		s.link.Close(net.ErrClosed)
 	}
-	log.Debug("worker stops", "cause", w.control.Serve(conn, w.handle))
 
 	for id := range w.instances {
 		w.leave(id)
@@ -66,21 +59,8 @@ func serve(socket, dir string, notes page, registry *actors.Registry, log hclog.
 	}()
 	select {
 	case <-left:
-	case <-time.After(leaveGrace):
+	case <-time.After(process.Grace):
 	}
-	return nil
-}
-
-// dial waits until the node has accepted, so that it gets the sockets in order and its backlog never fills.
-func dial(socket string) (*transport.Conn, error) {
-	raw, err := net.Dial("unix", socket)
-	if err != nil {
-		return nil, fmt.Errorf("worker cannot reach its node: %w", err)
-	}
-	if _, err := messages.Read[*messages.Heartbeat](raw); err != nil {
-		return nil, errors.Join(fmt.Errorf("worker cannot reach its node: %w", err), raw.Close())
-	}
-	return transport.Plain(raw)
 }
 
 func (w *worker) handle(frame messages.Frame) error {
@@ -98,17 +78,6 @@ func (w *worker) handle(frame messages.Frame) error {
 // errGoexit is the failure of code that ends its goroutine, as testing.T.Fatal does.
 var errGoexit = &messages.Error{Message: "it called runtime.Goexit"}
 
-// panicked describes a recovered panic. It must be called while that is being recovered, for the stack.
-func panicked(reason any) *messages.Error {
-	err, ok := reason.(error)
-	if !ok {
-		err = fmt.Errorf("%v", reason)
-	}
-	failure := messages.ToError(fmt.Errorf("panic: %w", err))
-	failure.Stack = string(debug.Stack())
-	return failure
-}
-
 // guarded runs users' code on a goroutine of its own, so that it returns whatever the code does.
 func guarded(ctx context.Context, f func(context.Context) error) *messages.Error {
 	outcome := make(chan *messages.Error)
@@ -116,7 +85,7 @@ func guarded(ctx context.Context, f func(context.Context) error) *messages.Error
 		failure := &messages.Error{Message: errGoexit.Message}
 		defer func() {
 			if reason := recover(); reason != nil {
-				failure = panicked(reason)
+				failure = process.Panicked(reason)
 			}
 			outcome <- failure
 		}()

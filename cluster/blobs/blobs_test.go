@@ -100,10 +100,10 @@ func TestAClientCannotReadABlob(t *testing.T) {
 	f := newFixture(t)
 	b, address := f.node()
 	must(0, Upload(t.Context(), f.client, address, f.manifest, f.content, false))
-	conn, hangUp, err := call(t.Context(), f.client, address, &messages.BlobGet{Id: b.id})
+	conn, err := call(t.Context(), f.client, address, &messages.BlobGet{Id: b.id})
 	must(0, err)
-	defer hangUp()
-	if answer, err := messages.Read[*messages.BlobHave](conn); err == nil {
+	defer conn.Close()
+	if answer, err := messages.Expect[*messages.BlobHave](conn); err == nil {
 		t.Errorf("it was told %v", answer)
 	}
 }

@@ -26,13 +26,13 @@ var ErrRejected = errors.New("the node rejected the data")
 // Upload sends content to a node that holds its blob, leaving out the chunks
 // that the node has. With askPeers it also leaves out those that any node has.
 func Upload(ctx context.Context, e *transport.Endpoint, address string, manifest *messages.Manifest, content []byte, askPeers bool) error {
-	conn, hangUp, err := call(ctx, e, address, &messages.BlobPut{Id: ID(manifest), AskPeers: askPeers})
+	conn, err := call(ctx, e, address, &messages.BlobPut{Id: ID(manifest), AskPeers: askPeers})
 	if err != nil {
 		return err
 	}
-	defer hangUp()
+	defer conn.Close()
 	for {
-		answer, err := messages.Read[*messages.BlobHave](conn)
+		answer, err := messages.Expect[*messages.BlobHave](conn)
 		switch {
 		case err != nil:
 			return err
@@ -46,31 +46,22 @@ func Upload(ctx context.Context, e *transport.Endpoint, address string, manifest
 	}
 }
 
-func call(ctx context.Context, e *transport.Endpoint, address string, request messages.Message) (*transport.Conn, func(), error) {
+func call(ctx context.Context, e *transport.Endpoint, address string, request messages.Message) (*transport.Conn, error) {
 	conn, err := e.Dial(ctx, address, transport.Blobs)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	hangUp := closeWith(ctx, conn)
+	conn.CloseWith(ctx)
 	if err := messages.Write(conn, request); err != nil {
-		hangUp()
-		return nil, nil, err
+		return nil, errors.Join(err, conn.Close())
 	}
-	return conn, hangUp, nil
-}
-
-// closeWith closes conn when ctx ends or the returned function is called.
-func closeWith(ctx context.Context, conn *transport.Conn) (hangUp func()) {
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return func() {
-		stop()
-		_ = conn.Close()
-	}
+	return conn, nil
 }
 
 // Serve answers one request for a blob.
 func (s *Store) Serve(conn *transport.Conn) {
-	defer closeWith(s.ctx, conn)()
+	defer conn.Close()
+	conn.CloseWith(s.ctx)
 	_ = conn.SetReadDeadline(time.Now().Add(stallLimit))
 	frame, err := messages.ReadFrame(conn, 1<<10)
 	if err != nil {
@@ -108,7 +99,7 @@ func (s *Store) lookUp(conn *transport.Conn, id string, wait time.Duration) *Blo
 }
 
 func (b *Blob) servePut(conn *transport.Conn, askPeers bool) {
-	defer closeWith(b.ctx, conn)()
+	conn.CloseWith(b.ctx)
 	if askPeers {
 		for _, peer := range b.store.peers() {
 			_ = b.fetchFrom(b.ctx, peer, false) // the client sends what they lack
@@ -129,7 +120,7 @@ func (b *Blob) servePut(conn *transport.Conn, askPeers bool) {
 }
 
 func (b *Blob) serveGet(conn *transport.Conn, request *messages.BlobGet) error {
-	defer closeWith(b.ctx, conn)()
+	conn.CloseWith(b.ctx)
 	until := b.have.Load()
 	if request.Follow {
 		until = chunkCount(b.manifest)
@@ -197,13 +188,13 @@ func (b *Blob) fetchFrom(ctx context.Context, address string, follow bool) error
 		return nil
 	}
 	from := b.have.Load()
-	conn, hangUp, err := call(ctx, b.store.endpoint, address, &messages.BlobGet{Id: b.id, From: from, Follow: follow})
+	conn, err := call(ctx, b.store.endpoint, address, &messages.BlobGet{Id: b.id, From: from, Follow: follow})
 	if err != nil {
 		return err
 	}
-	defer hangUp()
+	defer conn.Close()
 	_ = conn.SetReadDeadline(time.Now().Add(stallLimit))
-	answer, err := messages.Read[*messages.BlobHave](conn)
+	answer, err := messages.Expect[*messages.BlobHave](conn)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +23,9 @@ type Config struct {
 	Slots    int
 	Services []*messages.Signature
 	Join     []string
+	// Past lists the addresses of the members that the node knew when it last ran.
+	Past     []string
+	Standing *messages.Standing
 
 	Endpoint *transport.Endpoint // its Node is this node's ID
 	Packets  *net.UDPConn
@@ -56,12 +58,13 @@ func Start(config Config) (*Gossip, error) {
 	settings.Name = config.Endpoint.Node
 	settings.Transport = g.streams
 	settings.SecretKey = config.Endpoint.Identity.GossipKey()
-	settings.Delegate, settings.Events = g.roster, g.roster
+	settings.Delegate, settings.Events, settings.Alive = g.roster, g.roster, g.roster
 	settings.Logger = config.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
 	// Twice memberlist's pace. A crash is known sooner than this anyway, from
 	// its broken links; going faster would risk false deaths on a loaded host.
 	settings.ProbeInterval, settings.ProbeTimeout = 500*time.Millisecond, 250*time.Millisecond
 	settings.GossipInterval = 100 * time.Millisecond
+	settings.PushPullInterval = 10 * time.Second
 	settings.EnableCompression = false
 	if g.list, err = memberlist.Create(settings); err != nil {
 		return nil, fmt.Errorf("start gossip: %w", err)
@@ -74,6 +77,12 @@ func (g *Gossip) Serve(conn *transport.Conn) { g.streams.accept(conn) }
 
 // View is the grid as this node knows it. Each change makes a new View.
 func (g *Gossip) View() *View { return g.roster.view.Load() }
+
+// SetStanding tells the others how far this node is with founding or finding its grid.
+func (g *Gossip) SetStanding(standing *messages.Standing) {
+	g.roster.standing.Store(standing)
+	_ = g.list.UpdateNode(time.Nanosecond) // it would only wait for the broadcast, which goes on
+}
 
 // Leave tells the grid that this node is stopping on purpose.
 func (g *Gossip) Leave() {
@@ -105,15 +114,7 @@ type Member struct {
 	State    string
 	Slots    int
 	Services []*messages.Signature
-}
-
-// Service returns the member's signature of a service, or nil.
-func (m *Member) Service(name string) *messages.Signature {
-	at := slices.IndexFunc(m.Services, func(s *messages.Signature) bool { return s.Name == name })
-	if at < 0 {
-		return nil
-	}
-	return m.Services[at]
+	Standing *messages.Standing
 }
 
 // View is an unchanging list of members, in the order of their names.

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	rejoinInterval = time.Second
+	// RejoinInterval is how often absent nodes are redialled.
+	RejoinInterval = 500 * time.Millisecond
 	// rejoinFanOut bounds each node's dials, however many nodes are gone.
 	rejoinFanOut = 3
 	// joinWait is how long a starting node waits for join addresses that do not answer.
@@ -110,20 +111,29 @@ func (g *Gossip) checkName(ctx context.Context) error {
 }
 
 func (g *Gossip) rejoin(ctx context.Context) {
-	ticker := time.NewTicker(rejoinInterval)
+	ticker := time.NewTicker(RejoinInterval)
 	defer ticker.Stop()
-	for {
+	for alone := true; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		absent := slices.Concat(g.config.Join, g.roster.strangers())
+		absent := slices.Concat(g.config.Join, g.config.Past, g.roster.strangers())
 		for _, m := range g.View().Gone {
 			absent = append(absent, m.Address)
 		}
 		alive := g.View().Addresses()
+		// A node that was found by a stray packet knows only the members that happened to be in it.
+		if others := slices.DeleteFunc(slices.Clone(alive), func(address string) bool { return address == g.config.Address }); len(others) == 0 {
+			alone = true
+		} else if alone {
+			_, err := g.list.Join(others[:1])
+			alone = err != nil
+		}
 		absent = slices.DeleteFunc(absent, func(address string) bool { return slices.Contains(alive, address) })
+		slices.Sort(absent)
+		absent = slices.Compact(absent)
 		rand.Shuffle(len(absent), func(i, j int) { absent[i], absent[j] = absent[j], absent[i] })
 		if _, err := g.meet(ctx, absent[:min(len(absent), rejoinFanOut)]); err != nil {
 			g.config.Log.Debug("nodes are still absent", "error", err)

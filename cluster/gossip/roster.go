@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -22,10 +23,11 @@ const remembered = 24 * time.Hour
 // roster turns memberlist's callbacks into Views. They run under memberlist's
 // lock, so it calls nothing back and only signals changed.
 type roster struct {
-	self    *messages.NodeMeta
-	leaving atomic.Bool
-	view    atomic.Pointer[View]
-	changed chan struct{}
+	self     *messages.NodeMeta
+	leaving  atomic.Bool
+	standing atomic.Pointer[messages.Standing]
+	view     atomic.Pointer[View]
+	changed  chan struct{}
 
 	mu       sync.Mutex
 	entries  map[string]*entry            // by ID
@@ -42,7 +44,7 @@ func newRoster(config Config) *roster {
 	encoded, _ := catalog.MarshalVT() // marshalling has no way to fail
 	hash := sha256.Sum256(encoded)
 	digest := hex.EncodeToString(hash[:16])
-	return &roster{
+	r := &roster{
 		self: &messages.NodeMeta{
 			Name: config.Name, Address: config.Address, Slots: uint32(config.Slots),
 			Started: time.Now().UnixNano(), Catalog: digest,
@@ -51,11 +53,13 @@ func newRoster(config Config) *roster {
 		entries:  map[string]*entry{},
 		catalogs: map[string]*messages.Catalog{digest: catalog},
 	}
+	r.standing.Store(config.Standing)
+	return r
 }
 
 func (r *roster) NodeMeta(int) []byte {
 	meta := proto.CloneOf(r.self)
-	meta.Leaving = r.leaving.Load()
+	meta.Leaving, meta.Standing = r.leaving.Load(), r.standing.Load()
 	encoded, _ := meta.MarshalVT()
 	return encoded
 }
@@ -77,6 +81,23 @@ func (r *roster) MergeRemoteState(state []byte, _ bool) {
 	defer r.mu.Unlock()
 	maps.Copy(r.catalogs, remote.ByDigest)
 	r.publish()
+}
+
+// NotifyAlive keeps out the nodes of another grid with the same keys, whose packets decrypt all the same.
+func (r *roster) NotifyAlive(node *memberlist.Node) error {
+	meta := &messages.NodeMeta{}
+	if err := meta.UnmarshalVTUnsafe(node.Meta); err != nil {
+		return err
+	}
+	if r.foreign(meta) {
+		return errors.New("it is of another grid")
+	}
+	return nil
+}
+
+func (r *roster) foreign(meta *messages.NodeMeta) bool {
+	ours, theirs := r.standing.Load().GetGrid(), meta.Standing.GetGrid()
+	return ours != "" && theirs != "" && ours != theirs
 }
 
 func (r *roster) NotifyMsg([]byte)                {}
@@ -111,11 +132,14 @@ func (r *roster) publish() {
 		for _, id := range ids {
 			e := r.entries[id]
 			catalog := r.catalogs[e.meta.Catalog]
-			if e.gone.IsZero() != alive || catalog == nil || shown["at "+e.meta.Address] || (!alive && shown["named "+e.meta.Name]) {
+			if e.gone.IsZero() != alive || catalog == nil || r.foreign(e.meta) || shown["at "+e.meta.Address] || (!alive && shown["named "+e.meta.Name]) {
 				continue
 			}
 			shown["at "+e.meta.Address], shown["named "+e.meta.Name] = true, true
-			m := Member{ID: id, Name: e.meta.Name, Address: e.meta.Address, State: e.state(), Slots: int(e.meta.Slots), Services: catalog.Services}
+			m := Member{
+				ID: id, Name: e.meta.Name, Address: e.meta.Address, State: e.state(),
+				Slots: int(e.meta.Slots), Services: catalog.Services, Standing: e.meta.Standing,
+			}
 			if m.State == Alive {
 				view.Alive = append(view.Alive, m)
 			} else {

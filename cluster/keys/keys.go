@@ -49,8 +49,8 @@ type Identity struct {
 	secret      []byte // nil for a client
 }
 
-// Grid is a public name of the grid that the keys belong to.
-func (id *Identity) Grid() string {
+// Fingerprint is a public name that a node key and its client keys share.
+func (id *Identity) Fingerprint() string {
 	digest := sha256.Sum256(id.authority.RawSubjectPublicKeyInfo)
 	return hex.EncodeToString(digest[:8])
 }

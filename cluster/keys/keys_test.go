@@ -42,7 +42,7 @@ func TestConcurrentFoundersAgreeOnOnePrivateKey(t *testing.T) {
 
 	node, nodeErr := LoadNode(dir)
 	client, clientErr := LoadClient(dir)
-	if nodeErr != nil || clientErr != nil || node.Grid() != client.Grid() || founders.Load() != 1 {
+	if nodeErr != nil || clientErr != nil || node.Fingerprint() != client.Fingerprint() || founders.Load() != 1 {
 		t.Fatalf("%d founders; %v, %v", founders.Load(), nodeErr, clientErr)
 	}
 	entries, _ := os.ReadDir(dir)
@@ -84,7 +84,7 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 				t.Fatal(err)
 			}
 			id, err := load(dir)
-			if c.want == "" && (err != nil || id.Grid() != original.Grid()) {
+			if c.want == "" && (err != nil || id.Fingerprint() != original.Fingerprint()) {
 				t.Errorf("%s, %s: %v", file, name, err)
 			}
 			if c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), file)) {
@@ -105,7 +105,7 @@ func TestFormatVersion1StillOpens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if id.Grid() != "39bf3fffb22bd85a" {
-		t.Errorf("grid %s", id.Grid())
+	if id.Fingerprint() != "39bf3fffb22bd85a" {
+		t.Errorf("grid %s", id.Fingerprint())
 	}
 }

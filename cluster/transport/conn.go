@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/actorgrid/actorgrid/cluster/keys"
@@ -21,6 +23,8 @@ const (
 	Actors Protocol = "actorgrid/actors"
 	Blobs  Protocol = "actorgrid/blobs"
 	Gossip Protocol = "actorgrid/gossip"
+	Raft   Protocol = "actorgrid/raft"
+	Leader Protocol = "actorgrid/leader" // requests to the journal's leader
 )
 
 const (
@@ -37,13 +41,18 @@ var ErrRefused = errors.New("refused")
 type Peer struct {
 	Role keys.Role
 	Node string // its ID, if it is a node
+	Grid string // empty while it knows none
 }
 
 // Conn is an established stream. One goroutine may read while one writes.
 type Conn struct {
 	net.Conn
-	Peer   Peer
-	socket *socket
+	Peer    Peer
+	socket  *socket
+	blocked func() bool // set only in a grid that a test can partition
+
+	mu   sync.Mutex
+	ties []func() bool
 }
 
 // Plain adopts a Unix socket between a node and its worker, which needs no TLS.
@@ -65,6 +74,9 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 
 // send takes all of p. If it may not wait, some may be left for a later send.
 func (c *Conn) send(p []byte, wait bool) (done bool, err error) {
+	if c.blocked != nil && c.blocked() {
+		return false, errors.Join(errors.New("partitioned away"), c.Close())
+	}
 	if c.Conn == c.socket && c.socket.sent == len(c.socket.sending) && len(p) > 0 { // plain and idle: no need to hold it
 		p = p[c.socket.writeWithoutWaiting(p):]
 	}
@@ -75,7 +87,22 @@ func (c *Conn) send(p []byte, wait bool) (done bool, err error) {
 }
 
 // Close skips TLS's closing alert, which could block. Frames carry their own lengths.
-func (c *Conn) Close() error { return c.socket.Close() }
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, untie := range c.ties {
+		untie()
+	}
+	c.ties = nil
+	return c.socket.Close()
+}
+
+// CloseWith closes the connection when ctx ends.
+func (c *Conn) CloseWith(ctx context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ties = append(c.ties, context.AfterFunc(ctx, func() { _ = c.Close() }))
+}
 
 // Endpoint is one party's side of its connections.
 type Endpoint struct {
@@ -83,7 +110,26 @@ type Endpoint struct {
 	Node     string // its ID; empty for a client
 	// Blocked, if set, names addresses to treat as unreachable. Tests partition a grid with it.
 	Blocked func(address string) bool
+
+	grid, met atomic.Pointer[string]
 }
+
+// Grid is the ID of the grid that the party belongs to. Grids that share keys
+// still have IDs of their own. While it is empty, a peer of any is accepted.
+func (e *Endpoint) Grid() string { return valueOf(&e.grid) }
+
+// Met is the grid of the last node that had one and that this party has exchanged Hellos with, or empty.
+func (e *Endpoint) Met() string { return valueOf(&e.met) }
+
+func valueOf(p *atomic.Pointer[string]) string {
+	if s := p.Load(); s != nil {
+		return *s
+	}
+	return ""
+}
+
+// SetGrid refuses the peers of other grids from now on.
+func (e *Endpoint) SetGrid(grid string) { e.grid.Store(&grid) }
 
 // Reaches reports whether address is not blocked.
 func (e *Endpoint) Reaches(address string) bool { return e.Blocked == nil || !e.Blocked(address) }
@@ -103,9 +149,13 @@ func (e *Endpoint) Dial(ctx context.Context, address string, protocol Protocol) 
 	var foreign *tls.CertificateVerificationError
 	switch {
 	case errors.As(err, &foreign):
-		return nil, fmt.Errorf("%w: the node at %s has another grid's key (ours is of grid %s)", ErrRefused, address, e.Identity.Grid())
+		return nil, fmt.Errorf("%w: the node at %s has another grid's key (ours is %s)", ErrRefused, address, e.Identity.Fingerprint())
+	case errors.Is(err, ErrRefused):
+		return nil, fmt.Errorf("node at %s: %w", address, err)
 	case err != nil:
 		return nil, fmt.Errorf("no actorgrid node answers at %s: %w", address, err)
+	case e.Blocked != nil:
+		conn.blocked = func() bool { return e.Blocked(address) }
 	}
 	return conn, nil
 }
@@ -133,24 +183,28 @@ func (e *Endpoint) handshake(
 	state := secure.ConnectionState()
 	conn := &Conn{Conn: secure, socket: s, Peer: Peer{Role: keys.RoleOf(state)}}
 	if conn.Peer.Role == keys.Node {
-		conn.Peer.Node = hello.Node
+		conn.Peer.Node, conn.Peer.Grid = hello.Node, hello.Grid
+	}
+	if conn.Peer.Grid != "" {
+		e.met.Store(new(conn.Peer.Grid))
 	}
 	return conn, Protocol(state.NegotiatedProtocol), nil
 }
 
 func (e *Endpoint) greet(secure *tls.Conn) (*messages.Hello, error) {
-	ours := &messages.Hello{Protocol: messages.Protocol, Grid: e.Identity.Grid(), Node: e.Node}
+	ours := &messages.Hello{Protocol: messages.Protocol, Grid: e.Grid(), Node: e.Node}
 	if err := messages.Write(secure, ours); err != nil {
 		return nil, err
 	}
-	theirs, err := messages.Read[*messages.Hello](secure)
+	theirs, err := messages.Expect[*messages.Hello](secure)
 	switch {
 	case err != nil:
 		return nil, err
 	case theirs.Protocol != ours.Protocol:
 		return nil, fmt.Errorf("%w: the peer speaks protocol %d and we speak %d", ErrRefused, theirs.Protocol, ours.Protocol)
-	case theirs.Grid != ours.Grid:
-		return nil, fmt.Errorf("%w: the peer is of grid %q and we are of grid %s", ErrRefused, theirs.Grid, ours.Grid)
+	case theirs.Grid != ours.Grid && theirs.Grid != "" && ours.Grid != "":
+		return nil, fmt.Errorf("%w: the peer is of grid %q and we are of grid %q, which have the same keys but were founded apart",
+			ErrRefused, theirs.Grid, ours.Grid)
 	}
 	return theirs, nil
 }

@@ -65,7 +65,7 @@ func (l *Link) Close(cause error) { l.fail(cause) }
 
 // Serve calls handle for each frame that arrives, and returns why the link broke.
 func (l *Link) Serve(conn *Conn, handle func(messages.Frame) error) error {
-	context.AfterFunc(l.ctx, func() { _ = conn.Close() })
+	conn.CloseWith(l.ctx)
 	l.mu.Lock()
 	l.conn = conn
 	l.mu.Unlock()

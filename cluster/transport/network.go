@@ -13,6 +13,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/actorgrid/actorgrid/cluster/keys"
 )
 
 // Network is an actor system and its links.
@@ -74,7 +76,7 @@ func (n *Network) Connect(node, hostPort string) string {
 	if r, ok := n.outbound[node]; ok {
 		return r.address
 	}
-	r := n.open(Peer{Node: node}, func(ctx context.Context) (*Conn, error) {
+	r := n.open(Peer{Role: keys.Node, Node: node}, func(ctx context.Context) (*Conn, error) {
 		conn, err := n.endpoint.Dial(ctx, hostPort, Actors)
 		if err == nil && conn.Peer.Node != node {
 			return nil, errors.Join(fmt.Errorf("the node at %s has been restarted", hostPort), conn.Close())
@@ -123,6 +125,14 @@ func (n *Network) forget(r *route) {
 func (n *Network) Linked(address string) bool {
 	_, up := n.resolve(&actor.PID{Address: address})
 	return up
+}
+
+// IsClient reports whether the peer behind address is anything but a living link to a node.
+func (n *Network) IsClient(address string) bool {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	r := n.routes[address]
+	return r == nil || r.peer.Role != keys.Node
 }
 
 // Disconnect breaks every link with a node.

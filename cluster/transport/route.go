@@ -98,11 +98,11 @@ func (r *route) deliver(frame messages.Frame) error {
 	return nil
 }
 
-// clientMayDeliver confines a client to the reception and its children, the
-// session actors, each of which listens only to the link that opened it.
+// clientMayDeliver confines a client to the router of events, the reception,
+// and its children, the session actors, each of which listens only to the link that opened it.
 func clientMayDeliver(frame messages.Frame) bool {
 	top, _, _ := strings.Cut(frame.Target, "/")
-	return top == messages.Reception && messages.ClientMaySend(frame.Body)
+	return (top == messages.Reception || top == messages.Elements) && messages.ClientMaySend(frame.Body)
 }
 
 // tell sends a system message to a local actor. Proto.Actor answers a Watch on one that is gone.

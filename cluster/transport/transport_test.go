@@ -154,7 +154,7 @@ func TestSendNeverBlocksOnAPeerThatDoesNotRead(t *testing.T) {
 	reader := must(listener.Accept())
 	defer func() { _ = reader.Close() }()
 	for i := range count {
-		if m := must(messages.Read[*messages.Update](reader)); m.Version != uint64(i) || bytes.Count(m.Data.Inline, []byte{byte(i)}) != 32<<10 {
+		if m := must(messages.Expect[*messages.Update](reader)); m.Version != uint64(i) || bytes.Count(m.Data.Inline, []byte{byte(i)}) != 32<<10 {
 			t.Fatalf("frame %d is damaged", i)
 		}
 	}
@@ -207,7 +207,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	// These do not check the server, so it is the server that must refuse.
 	for name, certificates := range map[string][]tls.Certificate{"no key": nil, "another grid's key": other.node.Identity.TLS().Certificates} {
 		conn := must(tls.Dial("tcp", s.address, &tls.Config{InsecureSkipVerify: true, Certificates: certificates, NextProtos: []string{string(Actors)}}))
-		if hello, err := messages.Read[*messages.Hello](conn); err == nil {
+		if hello, err := messages.Expect[*messages.Hello](conn); err == nil {
 			t.Errorf("%s was told %v", name, hello)
 		}
 		_ = conn.Close()

@@ -1,6 +1,7 @@
 // Package gridtest gives a test a grid of several nodes that it can kill,
 // restart and partition. The nodes run in the test's process, on real loopback
-// sockets with TLS and gossip, and stop when the test ends.
+// sockets with TLS, gossip and the journal, and stop when the test ends.
+// NewElement runs one PE without a grid.
 package gridtest
 
 import (
@@ -183,14 +184,26 @@ func (g *Grid) eachPair(visit func(from, to *node.Node, apart bool)) {
 	}
 }
 
-// settle waits until every living node knows every other on its side.
+func placed(viewer, host *node.Node) bool {
+	table, _ := viewer.Journal.Table()
+	return table.Hosting(host.ID) && !table.Moving() && viewer.Journal.Status().Leader != ""
+}
+
+// settle waits until every living node knows every other on its side. If no
+// node is dead or cut off, it also waits until the shards have spread.
 func (g *Grid) settle() {
 	g.t.Helper()
+	g.mu.Lock()
+	whole := len(g.sideOf) == 0 && len(g.living()) == len(g.members)
+	g.mu.Unlock()
 	for deadline := time.Now().Add(settleLimit); ; time.Sleep(2 * time.Millisecond) {
 		var missing string
 		g.eachPair(func(from, to *node.Node, apart bool) {
 			if !apart && !slices.ContainsFunc(from.Gossip.View().Alive, func(m gossip.Member) bool { return m.ID == to.ID }) {
 				missing = fmt.Sprintf("%s does not know %s", from.Config.Name, to.Config.Name)
+			}
+			if whole && !placed(from, to) {
+				missing = fmt.Sprintf("%s does not see %s with its shards", from.Config.Name, to.Config.Name)
 			}
 		})
 		if missing == "" {

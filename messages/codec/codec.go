@@ -47,7 +47,13 @@ func For[T any]() (*Codec[T], error) {
 }
 
 // Shape describes T, for comparing it with another program's idea of it.
-func (c *Codec[T]) Shape() *messages.Shape { return describe(c.plan) }
+func (c *Codec[T]) Shape() *messages.Shape {
+	shape := describe(c.plan)
+	if reflect.TypeFor[T]() == reflect.TypeFor[[]byte]() {
+		shape.Types[0].Kind = "[]byte itself"
+	}
+	return shape
+}
 
 // Decode is Coder.Decode for a single value.
 func (c *Codec[T]) Decode(payload []byte) (T, error) {
@@ -119,6 +125,20 @@ func (c *Coder[T]) Keep(payload []byte) []byte {
 // Decode returns the value of a payload. The value may share the payload's
 // memory, so the caller must not use the payload again.
 func (c *Coder[T]) Decode(payload []byte) (T, error) {
+	c.take() // a marshaller that panicked has left its value behind
+	return c.decode(payload, 0)
+}
+
+// DecodeOver is Decode, but a struct keeps those fields of base that are skipped or that the payload lacks.
+func (c *Coder[T]) DecodeOver(payload []byte, base T) (T, error) {
+	if c.codec.plan.kind != kindStruct {
+		return c.Decode(payload)
+	}
+	c.cell = base
+	return c.decode(payload, overwriting)
+}
+
+func (c *Coder[T]) decode(payload []byte, depth int) (T, error) {
 	var err error
 	switch {
 	case c.raw != nil:
@@ -128,7 +148,7 @@ func (c *Coder[T]) Decode(payload []byte) (T, error) {
 	case c.codec.plan.kind == kindProtobuf:
 		err = readProtobuf(payload, c.value)
 	default:
-		payload, err = c.codec.plan.decode(payload, c.value, 0)
+		payload, err = c.codec.plan.decode(payload, c.value, depth)
 		if err == nil && len(payload) > 0 {
 			err = fmt.Errorf("%d bytes follow the value", len(payload))
 		}

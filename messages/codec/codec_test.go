@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/big"
 	"net"
@@ -194,7 +195,8 @@ func TestOtherDisagreementsAreNamed(t *testing.T) {
 		"struct {} in the client":                               mismatch[struct{}, base](),
 		"Time (marshaled as binary)":                            mismatch[time.Time, netip.Addr](),
 		"google.protobuf.StringValue":                           mismatch[*wrapperspb.StringValue, *wrapperspb.BytesValue](),
-		"malformed":                                             Compatible(&messages.Signature{}, &messages.Signature{}),
+		"[]byte itself":                                         mismatch[[]byte, json.RawMessage](),
+		"malformed":                                             Compatible(&messages.Signature{}, &messages.Signature{Input: &messages.Shape{}}),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
@@ -219,4 +221,31 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+type touchy struct{ Panic bool }
+
+func (v touchy) MarshalBinary() ([]byte, error) { return fmt.Append(nil, v.Panic), nil }
+
+func (*touchy) UnmarshalBinary(data []byte) error {
+	if string(data) == "true" {
+		panic("touchy")
+	}
+	return nil
+}
+
+func TestAPanicLeavesNothingForTheNextValue(t *testing.T) {
+	type input struct {
+		Tags []string
+		Last touchy
+	}
+	coder := must(For[input]()).Coder()
+	func() {
+		defer func() { _ = recover() }()
+		must(coder.Decode(coder.Keep(must(coder.Encode(input{[]string{"secret"}, touchy{true}})))))
+		t.Error("no panic")
+	}()
+	if got := must(coder.Decode(must(must(For[input]()).Coder().Encode(input{})))); got.Tags != nil {
+		t.Errorf("got %v", got.Tags)
+	}
 }

@@ -22,6 +22,9 @@ const (
 // maxDepth stops a cycle of pointers, or a payload of nested lists, before the stack does.
 const maxDepth = 10_000
 
+// overwriting is the depth at which a struct keeps the fields that a payload lacks.
+const overwriting = -1
+
 var errTooDeep = fmt.Errorf("the value is cyclic or nested over %d levels deep", maxDepth)
 
 // plan is how one Go type travels.
@@ -31,7 +34,8 @@ type plan struct {
 	parts []part // fields, elements, or key and value
 
 	encode func(buffer []byte, v reflect.Value, depth int) ([]byte, error)
-	// decode fills v, which is addressable and zero, and returns the unread bytes.
+	// decode fills v, which is addressable, and returns the unread bytes. V is
+	// zero, unless it is a struct and depth is overwriting.
 	decode func(data []byte, v reflect.Value, depth int) ([]byte, error)
 }
 

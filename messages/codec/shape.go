@@ -42,6 +42,9 @@ func Compatible(client, node *messages.Signature) error {
 		{"input", client.GetInput(), node.GetInput()},
 		{"result", client.GetOutput(), node.GetOutput()},
 	} {
+		if role.client == nil && role.node == nil { // streams, methods and queries have only some roles
+			continue
+		}
 		c := comparison{client: role.client.GetTypes(), node: role.node.GetTypes(), seen: map[[2]uint32]bool{}}
 		if err := c.compare(0, 0, role.name); err != nil {
 			return err

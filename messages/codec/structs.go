@@ -92,7 +92,13 @@ func (s *structPlan) decode(data []byte, v reflect.Value, depth int) ([]byte, er
 			if data, err = msgp.Skip(data); err != nil {
 				return nil, err
 			}
-		} else if data, err = f.plan.decode(data, v.Field(f.index), depth); err != nil {
+			continue
+		}
+		target := v.Field(f.index)
+		if depth == overwriting && target.CanSet() {
+			target.SetZero()
+		}
+		if data, err = f.plan.decode(data, target, depth); err != nil {
 			return nil, inField(f.name, err)
 		}
 	}

@@ -48,6 +48,7 @@ func run(program string, definitions []actors.Definition) error {
 	}
 	keysDir := root.PersistentFlags().String("keys", "", "`folder` with the grid's keys (default: actorgrid in the user's config folder)")
 	root.AddCommand(nodeCommand(registry, keysDir), statusCommand(keysDir), pingCommand(keysDir), keygenCommand(keysDir), versionCommand())
+	root.AddCommand(emitCommand(keysDir), queryCommand(keysDir), deadLettersCommand(keysDir))
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -89,8 +90,8 @@ func keygenCommand(keysDir *string) *cobra.Command {
 			if founded {
 				which = "new"
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "keys of %s grid %s:\n  %s  for nodes\n  %s  for clients\n",
-				which, identity.Grid(), filepath.Join(dir, keys.NodeFile), filepath.Join(dir, keys.ClientFile))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s keys %s:\n  %s  for nodes\n  %s  for clients\n",
+				which, identity.Fingerprint(), filepath.Join(dir, keys.NodeFile), filepath.Join(dir, keys.ClientFile))
 			return err
 		},
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/actors"
-	"github.com/actorgrid/actorgrid/actors/worker"
+	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -31,10 +31,12 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "`HOST:PORT` to bind, TCP and UDP")
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which other nodes reach this one (default: the bound address)")
 	flags.StringSliceVar(&config.Join, "join", nil, "`addresses` of other nodes; with none, found a grid")
+	flags.IntVar(&config.Expect, "expect", 0, "`number` of nodes that found the grid together, all with the same --join")
+	flags.IntVar(&config.Voters, "voters", 3, "`number` of nodes that hold the journal's vote: 3 or 5")
 	flags.StringVar(&config.Name, "name", "", "the node's `name` (default: the advertised address)")
-	flags.StringVar(&config.Data, "data", "", "the node's own `folder` (default: in the user's cache folder)")
+	flags.StringVar(&config.Data, "data", "", "the node's own `folder` (default: in the user's config folder)")
 	flags.IntVar(&config.Slots, "slots", 0, "`number` of tasks that run at once (default: the CPUs that the process may use)")
-	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and of its result")
+	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event and a PE's state")
 	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
 	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
 
@@ -45,8 +47,8 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 		}
 		log := hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: level})
 		defer runtime.KeepAlive(make([]byte, headroom))
-		if worker.IsChild() {
-			return worker.ServeParent(registry, log.Named("worker"))
+		if role := process.Role(); role != "" {
+			return process.ServeParent(node.Work(role, registry, log.Named(role)))
 		}
 
 		config.Keys, config.Logger = *keysDir, log
@@ -54,7 +56,7 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		log.Info("node is up", "name", n.Config.Name, "address", n.Config.Advertise, "slots", n.Config.Slots)
+		log.Info("node is up", "name", n.Config.Name, "address", n.Config.Advertise, "slots", n.Config.Slots, "data", n.Config.Data)
 		<-cmd.Context().Done()
 		log.Info("leaving the grid")
 		n.Close()

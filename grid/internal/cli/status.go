@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -37,20 +39,24 @@ func (o output) print(value any, text string) error {
 // withClient makes cmd one that talks to the grid named by --grid.
 func withClient(cmd *cobra.Command, keysDir *string, run func(*client.Client) error) *cobra.Command {
 	addresses := cmd.Flags().String("grid", "127.0.0.1:7400", "`addresses` of one or more nodes")
-	cmd.Args = cobra.NoArgs
+	if cmd.Args == nil {
+		cmd.Args = cobra.NoArgs
+	}
 	cmd.RunE = func(*cobra.Command, []string) error {
 		c, err := client.Dial(cmd.Context(), *addresses, client.Keys(*keysDir))
 		if err != nil {
 			return err
 		}
-		defer func() { _ = c.Close() }()
-		return run(c)
+		if err := run(c); err != nil {
+			return err // without Close, which would wait for the same grid again
+		}
+		return c.Close()
 	}
 	return cmd
 }
 
 func statusCommand(keysDir *string) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "List the grid's nodes and their services", Example: "  status --grid host1,host2 --json"}
+	cmd := &cobra.Command{Use: "status", Short: "List the grid's nodes, journal and PE types", Example: "  status --grid host1,host2 --json"}
 	out := addOutput(cmd)
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		status, err := c.Status(cmd.Context())
@@ -58,9 +64,33 @@ func statusCommand(keysDir *string) *cobra.Command {
 			return err
 		}
 		var text strings.Builder
-		text.WriteString("NAME\tADDRESS\tSTATE\tSLOTS\tSERVICES\n")
+		text.WriteString("NAME\tADDRESS\tSTATE\tJOURNAL\tSLOTS\tSERVICES\n")
 		for _, n := range status.Nodes {
-			fmt.Fprintf(&text, "%s\t%s\t%s\t%d\t%s\n", n.Name, n.Address, n.State, n.Slots, strings.Join(n.Services, ", "))
+			role := "replica"
+			if n.Name == status.Leader {
+				role = "leader"
+			} else if n.Voter {
+				role = "voter"
+			}
+			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%d\t%s\n", n.Name, n.Address, n.State, role, n.Slots, strings.Join(n.Services, ", "))
+		}
+		if status.Leader == "" {
+			text.WriteString("\nThe journal has no quorum. Sessions work, and PEs wait.\n")
+		}
+		fmt.Fprintf(&text, "\nVoters: %d. Deaths that the grid tolerates: %d.\n", status.Voters, status.Tolerates)
+		if len(status.Elements) > 0 {
+			text.WriteString("\nPE TYPE\tSTATE\tSHARDS\n")
+		}
+		for _, e := range status.Elements {
+			state := "durable"
+			if e.Volatile {
+				state = fmt.Sprintf("volatile, %d shards lost so far", e.Lost)
+			}
+			var shards []string
+			for _, name := range slices.Sorted(maps.Keys(e.Shards)) {
+				shards = append(shards, fmt.Sprintf("%d on %s", e.Shards[name], name))
+			}
+			fmt.Fprintf(&text, "%s\t%s\t%s\n", e.Name, state, strings.Join(shards, ", "))
 		}
 		return out.print(status, text.String())
 	})

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -21,7 +19,7 @@ import (
 const (
 	// A node's name and address travel in gossip's metadata, which has 512 bytes.
 	maxName    = 128
-	maxAddress = 260
+	maxAddress = 200
 	maxSlots   = 4096
 )
 
@@ -35,16 +33,21 @@ type Config struct {
 	Advertise string
 	// Join lists other nodes. With none, this node founds a grid.
 	Join []string
+	// Expect, if set, is how many nodes found the grid together. They can all have the same Join.
+	Expect int
+	// Voters is how many nodes hold the journal's vote, once there are that many: 3, the default, or 5.
+	Voters int
 	// Name identifies the node in results and status. The default is the advertised address.
 	Name string
-	// Data is the node's own folder. The default is in the user's cache folder.
+	// Data is the node's own folder. The default is in the user's config folder,
+	// or for port 0 a temporary one.
 	Data string
 	// Keys is the folder with node.key. The default is $ACTORGRID_KEYS, else in
 	// the user's config folder. A founding node that finds none writes them.
 	Keys string
 	// Slots is how many tasks run at once. The default is the CPUs that the process may use.
 	Slots int
-	// MaxPayload limits a task's input and its result, in bytes. The default is 64 MiB.
+	// MaxPayload limits a task's input and result, an event and a PE's state, in bytes. The default is 64 MiB.
 	MaxPayload int64
 	// MaxCommonData limits a session's common data plus live updates, in bytes. The default is 16 GiB.
 	MaxCommonData int64
@@ -60,6 +63,7 @@ func (c Config) complete() (_ Config, err error) {
 	if c.Join, err = transport.ParseAddresses(c.Join...); err != nil {
 		return c, fmt.Errorf("--join: %w", err)
 	}
+	c.Voters = cmp.Or(c.Voters, 3)
 	c.Slots = cmp.Or(c.Slots, runtime.GOMAXPROCS(0))
 	c.MaxPayload = cmp.Or(c.MaxPayload, messages.DefaultPayloadLimit)
 	c.MaxCommonData = cmp.Or(c.MaxCommonData, messages.DefaultCommonDataLimit)
@@ -70,6 +74,10 @@ func (c Config) complete() (_ Config, err error) {
 	switch {
 	case c.Slots < 1 || c.Slots > maxSlots:
 		return c, fmt.Errorf("--slots is %d and must be from 1 to %d", c.Slots, maxSlots)
+	case c.Voters != 3 && c.Voters != 5:
+		return c, fmt.Errorf("--voters is %d and must be 3 or 5", c.Voters)
+	case c.Expect < 0:
+		return c, fmt.Errorf("--expect is %d and must be positive", c.Expect)
 	case c.MaxPayload < 1 || c.MaxPayload > messages.MaxPayloadSetting:
 		return c, fmt.Errorf("--max-payload is %d bytes and must be from 1 byte to 1 GiB", c.MaxPayload)
 	case c.MaxCommonData < 1:
@@ -90,15 +98,7 @@ func (c Config) locate(bound *net.TCPAddr) (_ Config, err error) {
 		return c, fmt.Errorf("--advertise: %w", err)
 	}
 	c.Name = cmp.Or(c.Name, c.Advertise[:min(len(c.Advertise), maxName)])
-	if c.Data == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			return c, fmt.Errorf("no folder for data (set --data): %w", err)
-		}
-		c.Data = filepath.Join(cache, "actorgrid", strings.ReplaceAll(c.Advertise, ":", "_"))
-	}
-	c.Data, err = filepath.Abs(c.Data) // a task may change the worker's directory
-	return c, err
+	return c, nil
 }
 
 func (c Config) advertised(bound *net.TCPAddr) (string, error) {

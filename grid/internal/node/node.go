@@ -7,21 +7,23 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
 
-	"github.com/gofrs/flock"
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/element"
+	"github.com/actorgrid/actorgrid/actors/process"
+	"github.com/actorgrid/actorgrid/actors/router"
 	"github.com/actorgrid/actorgrid/actors/session"
 	"github.com/actorgrid/actorgrid/actors/slots"
 	"github.com/actorgrid/actorgrid/actors/worker"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/cluster/gossip"
-	"github.com/actorgrid/actorgrid/cluster/keys"
+	"github.com/actorgrid/actorgrid/cluster/journal"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -46,6 +48,7 @@ type Node struct {
 	ID      string
 	Gossip  *gossip.Gossip
 	Network *transport.Network
+	Journal *journal.Journal
 
 	undo     []func() // in the order of setting up
 	stopping sync.Once
@@ -78,103 +81,103 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 		return err
 	}
 	n.Config = config
-	identity, err := loadKeys(config)
+	identity, newKeys, err := loadKeys(config)
 	if err != nil {
 		return err
 	}
-	scratch, err := n.claimData(config.Data)
+	data, err := n.claimData(identity)
 	if err != nil {
 		return err
 	}
-
-	log := config.Logger
 	endpoint := &transport.Endpoint{Identity: identity, Node: n.ID, Blocked: options.Blocked}
-	n.Network = transport.NewNetwork(endpoint, log)
+	endpoint.SetGrid(data.journal.Standing().Grid)
+	n.Network = transport.NewNetwork(endpoint, config.Logger)
 	n.Gossip, err = gossip.Start(gossip.Config{
-		Name: config.Name, Address: config.Advertise, Slots: config.Slots, Services: registry.Signatures(), Join: config.Join,
-		Endpoint: endpoint, Packets: port.Packets, Log: log,
+		Name: config.Name, Address: config.Advertise, Slots: config.Slots, Services: registry.Signatures(),
+		Join: config.Join, Past: data.journal.Peers(), Standing: data.journal.Standing(), Endpoint: endpoint, Packets: port.Packets, Log: config.Logger,
 		OnDeath: func(m gossip.Member) { n.Network.Disconnect(m.ID, errors.New("gossip says that it is gone")) },
 	})
 	if err != nil {
 		return err
 	}
-	store := blobs.NewStore(scratch, endpoint, func() []string {
-		return slices.DeleteFunc(n.Gossip.View().Addresses(), func(address string) bool { return address == config.Advertise })
+	n.onStop(n.Gossip.Close)
+
+	// No earlier grid can know new keys, or a port that has just been picked.
+	founding := journal.Founding{Expect: config.Expect, Wary: !newKeys && !config.picksPort()}
+	if config.Expect == 0 && len(config.Join) == 0 {
+		founding.Expect = 1
+	}
+	n.Journal, err = journal.Open(journal.Config{
+		Folder: data.journal, Scratch: data.scratch, Endpoint: endpoint, Gossip: n.Gossip,
+		Founding: founding, Voters: config.Voters, Types: registry.ElementSignatures(), Log: config.Logger,
 	})
+	if err != nil {
+		return err
+	}
+	n.serve(port, endpoint, registry, data.scratch, options.Isolate)
+	if err := n.Gossip.Join(ctx); err != nil {
+		return err
+	}
+	n.Journal.Run()
+	return nil
+}
+
+// serve starts the node's actors, and opens its port to them.
+func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registry *actors.Registry, scratch string, isolate bool) {
+	c, log := n.Config, n.Config.Logger
+	store := blobs.NewStore(scratch, endpoint, func() []string {
+		return slices.DeleteFunc(n.Gossip.View().Addresses(), func(address string) bool { return address == c.Advertise })
+	})
+	workerOf := func(role string) process.Config {
+		config := process.Config{Role: role, Dir: scratch, Lanes: c.Slots}
+		if !isolate {
+			config.Serve = Work(role, registry, log)
+		}
+		return config
+	}
+	sessions := &session.Config{
+		Node: n.ID, Address: c.Advertise, Network: n.Network, Blobs: store, View: n.Gossip.View,
+		Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData},
+	}
 
 	var running sync.WaitGroup
-	stopActors := startActors(
-		&session.Config{
-			Node: n.ID, Address: config.Advertise, Network: n.Network, Blobs: store, View: n.Gossip.View,
-			Limits: &messages.Limits{Payload: config.MaxPayload, CommonData: config.MaxCommonData},
-		},
-		slots.Config{
-			Worker: worker.Config{Registry: registry, Dir: scratch, Slots: config.Slots, Isolate: options.Isolate, Log: log},
-			Blobs:  store, Running: &running,
-		})
+	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
+		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions, n.Journal} }),
+		slots.ID:           slots.Props(slots.Config{Registry: registry, Worker: workerOf(worker.Role), Blobs: store, Log: log, Running: &running}),
+		messages.Elements: router.Props(router.Config{
+			Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Journal: n.Journal, View: n.Gossip.View,
+			Worker: workerOf(element.Role), PayloadLimit: c.MaxPayload, Log: log, Running: &running,
+		}),
+	})
 	serving, stopServing := context.WithCancel(context.Background())
 	running.Go(func() {
 		port.Serve(serving, endpoint, map[transport.Protocol]func(*transport.Conn){
 			transport.Actors: func(conn *transport.Conn) { n.Network.Adopt(conn) },
 			transport.Blobs:  store.Serve,
 			transport.Gossip: n.Gossip.Serve,
+			transport.Raft:   n.Journal.ServeRaft,
+			transport.Leader: n.Journal.ServeLeader,
 		}, log)
 	})
 	n.onStop(func() {
 		// Links go first: tasks that the stop cancels must not be reported as failed.
 		n.Network.Close()
-		n.Gossip.Close()
 		stopServing()
 		port.Close()
+		n.Gossip.Close()
 		store.Close()
 		stopActors()
+		n.Journal.Close()
 		running.Wait()
 	})
-	return n.Gossip.Join(ctx)
 }
 
-func loadKeys(config Config) (*keys.Identity, error) {
-	dir, err := keys.Folder(config.Keys)
-	if err != nil {
-		return nil, err
+// Work is what the worker of a role runs.
+func Work(role string, registry *actors.Registry, log hclog.Logger) func(process.Child) {
+	if role == element.Role {
+		return func(child process.Child) { element.Serve(child, registry, log) }
 	}
-	identity, err := keys.LoadNode(dir)
-	if !errors.Is(err, os.ErrNotExist) || len(config.Join) > 0 {
-		return identity, err
-	}
-	founded, err := keys.Create(dir)
-	if err != nil {
-		return nil, err
-	}
-	if founded {
-		config.Logger.Info("wrote the keys of a new grid; other nodes need node.key, and clients client.key", "folder", dir)
-	}
-	return keys.LoadNode(dir)
-}
-
-// claimData locks the data folder, and returns a folder in it for what does not outlive the node.
-func (n *Node) claimData(dir string) (scratch string, err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", fmt.Errorf("--data: %w", err)
-	}
-	lock := flock.New(filepath.Join(dir, "actorgrid.lock"))
-	locked, err := lock.TryLock()
-	if err != nil {
-		return "", fmt.Errorf("--data: %w", err)
-	}
-	if !locked {
-		return "", fmt.Errorf("--data: another node is using %s; each needs a folder of its own", dir)
-	}
-	scratch = filepath.Join(dir, "actorgrid.scratch")
-	n.onStop(func() {
-		if err := errors.Join(os.RemoveAll(scratch), lock.Unlock()); err != nil {
-			n.Config.Logger.Warn("cannot clear the data folder", "error", err)
-		}
-	})
-	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
-		return "", fmt.Errorf("--data: %w", err)
-	}
-	return scratch, nil
+	return func(child process.Child) { worker.Serve(child, registry, log) }
 }
 
 func (n *Node) onStop(f func()) { n.undo = append(n.undo, f) }

@@ -1,0 +1,202 @@
+package element
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/codec"
+)
+
+// listingBytes bounds one lane's list of dead letters.
+const listingBytes = 16 << 20
+
+var anyCodec, _ = codec.For[any]()
+
+// read is the prototype's job: it answers for those of a type's shards that are here.
+func (l *lane) read(m *messages.Read) {
+	var here []*shard
+	elsewhere := &messages.Reading{To: m.From, Id: m.Id, Refused: true}
+	for _, id := range m.Shards {
+		if s := l.serving(id); s != nil && messages.ShardType(id) == messages.ShardType(m.Shards[0]) {
+			here = append(here, s)
+		} else {
+			elsewhere.Shards = append(elsewhere.Shards, id)
+		}
+	}
+	if len(elsewhere.Shards) > 0 {
+		l.out = append(l.out, elsewhere)
+	}
+	if len(here) == 0 {
+		return
+	}
+	if m.Kind == messages.Read_FEED {
+		here[0].subscribe(m, true)
+		return
+	}
+	reading := &messages.Reading{}
+	reading.Error = l.guard(identify(m.From, m.Id), func() error { return l.look(m, here, reading) })
+	l.answer(m, here, reading)
+}
+
+// answer waits for the state that was read to commit, and for proof that the shards were still ours.
+func (l *lane) answer(m *messages.Read, shards []*shard, reading *messages.Reading) {
+	reading.To, reading.Id, reading.Node = m.From, m.Id, l.setup.Name
+	for _, s := range shards {
+		reading.Shards = append(reading.Shards, s.id)
+	}
+	deliver := func() {
+		if slices.ContainsFunc(shards, func(s *shard) bool { return s.dropped }) {
+			reading = &messages.Reading{To: m.From, Id: m.Id, Shards: reading.Shards, Refused: true}
+		}
+		l.out = append(l.out, reading)
+	}
+	if m.Kind == messages.Read_CONVERT { // it has read no state
+		deliver()
+	} else {
+		l.release(shards[0].volatile, deliver)
+	}
+}
+
+func (l *lane) look(m *messages.Read, shards []*shard, reading *messages.Reading) (err error) {
+	k, now := shards[0].kind, l.now.UnixNano()
+	switch {
+	case m.Kind == messages.Read_SETTLED:
+		for _, s := range shards {
+			reading.Digest += identify(s.id, s.epoch)
+			if o := s.origins[m.From]; o != nil {
+				reading.Count += int64(o.open)
+				reading.Digest += identify(s.id, s.epoch, o.stamp)
+			}
+		}
+	case m.Kind == messages.Read_CONVERT:
+		return convert(k, m, reading)
+	case m.Kind == messages.Read_LETTERS:
+		listLetters(shards, reading)
+	case k.behavior == nil:
+		return messages.Errorf(messages.ErrNotFound, "%q is no PE type", k.Signature.Name)
+	case m.Kind == messages.Read_PROTOTYPE:
+		for _, s := range shards {
+			reading.Count += s.population(now)
+		}
+		reading.Properties = properties(k, k.behavior.New(), nil, m.Properties)
+	case m.Kind == messages.Read_ELEMENT:
+		state, missing := shards[0].find(m.Name, now)
+		reading.Properties = properties(k, state, missing, m.Properties)
+	case m.Kind == messages.Read_QUERY:
+		reading.Value, err = scan(k, shards, m, now)
+		return cmp.Or(err, messages.CheckPayload("a query's result", len(reading.Value), l.setup.PayloadLimit))
+	}
+	return nil
+}
+
+func (s *shard) population(now int64) int64 {
+	count := int64(len(s.entries))
+	if s.kind.TTL > 0 {
+		for _, e := range s.entries {
+			if s.expired(e, now) {
+				count--
+			}
+		}
+	}
+	return count
+}
+
+func (s *shard) find(key string, now int64) (actors.State, error) {
+	e := s.entries[key]
+	if e == nil || s.expired(e, now) {
+		return nil, messages.Errorf(messages.ErrNotFound, "there is no %s with key %q", s.kind.Signature.Name, key)
+	}
+	if stored, ok := e.state.(*unreadable); ok {
+		return nil, stored.cause
+	}
+	return e.state, nil
+}
+
+func scan(k *kind, shards []*shard, m *messages.Read, now int64) ([]byte, error) {
+	var incomplete error
+	value, err := k.behavior.Scan(m.Name, m.Argument, func(yield func(string, actors.State) bool) {
+		for _, s := range shards {
+			for key, e := range s.entries {
+				if stored, ok := e.state.(*unreadable); ok {
+					incomplete = stored.cause
+				} else if !s.expired(e, now) && !yield(key, e.state) {
+					return
+				}
+			}
+		}
+	})
+	return value, cmp.Or(incomplete, err)
+}
+
+func properties(k *kind, state actors.State, missing error, names []string) (answers []*messages.Property) {
+	for _, name := range names {
+		value, err := []byte(nil), missing
+		if err == nil {
+			value, err = property(k, state, name)
+		}
+		answers = append(answers, &messages.Property{Name: name, Value: value, Error: messages.ToError(err)})
+	}
+	return answers
+}
+
+// property keeps a value's type if an any can carry that, and otherwise gives it the shape of its JSON.
+func property(k *kind, state actors.State, name string) (payload []byte, err error) {
+	defer recoverInto(&err)
+	value, err := k.behavior.Property(state, name)
+	if err != nil {
+		return nil, err
+	}
+	values := anyCodec.Coder()
+	defer values.Release()
+	if payload, err = values.Encode(value); err != nil {
+		var text json.RawMessage
+		if text, err = json.Marshal(value); err == nil {
+			payload, err = values.Encode(text)
+		}
+	}
+	return values.Keep(payload), err
+}
+
+// convert reads events from JSON. It stops at a bad one, and Count says how many came before.
+func convert(k *kind, m *messages.Read, reading *messages.Reading) (err error) {
+	for _, input := range k.Inputs {
+		if input.Stream != m.Name {
+			continue
+		}
+		for text, rest, ok := messages.CutField(m.Argument); ok; text, rest, ok = messages.CutField(rest) {
+			if reading.Value, err = input.FromJSON(reading.Value, text); err != nil {
+				return err
+			}
+			reading.Count++
+		}
+		return nil
+	}
+	return fmt.Errorf("%w: PE type %q on this node does not read stream %q", messages.ErrNotFound, k.Signature.Name, m.Name)
+}
+
+// listLetters counts all dead letters, and lists as many as fit, with their events as JSON.
+func listLetters(shards []*shard, reading *messages.Reading) {
+	size := 0
+	for _, s := range shards {
+		reading.Count += int64(len(s.letters))
+		for _, letter := range s.letters {
+			if size >= listingBytes {
+				break
+			}
+			d, _, _ := messages.CutDelivery(letter.Delivery)
+			listed := &messages.DeadLetter{
+				Id: letter.Id, Shard: s.id, At: letter.At, Error: letter.Error,
+				Delivery: messages.AppendDelivery(nil, d.Kind, d.Route, string(d.Key), nil),
+			}
+			if input, ok := s.kind.Inputs[d.Route]; ok && d.Kind != messages.Timer {
+				listed.Stream = input.Stream
+				listed.Json, _ = input.ToJSON(d.Payload) // one that JSON cannot show is listed without
+			}
+			reading.Letters, size = append(reading.Letters, listed), size+listed.SizeVT()
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package element
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// shard is the PEs of one type whose keys hash alike, for one epoch.
+type shard struct {
+	lane       *lane
+	kind       *kind
+	id, epoch  uint64
+	volatile   bool
+	dropped    bool // what it has not released by now, it never will
+	handedOver bool
+
+	entries    map[string]*entry
+	rows       map[uint64]*messages.Row // by sender
+	letters    map[uint64]*messages.DeadLetter
+	remembered map[string]*messages.Remembered
+	ticks      []int64
+	swept      time.Time
+	feed       feed
+
+	// sender is its name in others' rows. A volatile shard takes a new one after a crash, since it then numbers anew.
+	sender   uint64
+	outboxes map[uint64]*outbox // by shard
+	origins  map[uint64]*origin
+
+	journaled
+}
+
+// entry is one PE. An idle one costs this, its key and its state.
+type entry struct {
+	key    string
+	state  actors.State // nil while a batch has deleted it or not yet made it
+	last   int64        // the time of its last event or Ask
+	events uint64
+	touch  int32 // its place in the batch's list, plus one; 0 outside a batch
+}
+
+// unreadable stands for a stored state that no longer fits its type. It is kept as it is.
+type unreadable struct {
+	encoded []byte
+	cause   error
+}
+
+func newShard(l *lane, id, epoch uint64) *shard {
+	s := &shard{
+		lane: l, kind: l.kinds[messages.ShardType(id)], id: id, epoch: epoch, sender: id,
+		entries: map[string]*entry{}, rows: map[uint64]*messages.Row{}, letters: map[uint64]*messages.DeadLetter{},
+		remembered: map[string]*messages.Remembered{}, outboxes: map[uint64]*outbox{}, origins: map[uint64]*origin{},
+	}
+	if s.volatile = s.kind.Signature.Volatile; s.volatile {
+		s.sender = rand.Uint64() | messages.Transient
+	}
+	return s
+}
+
+// receive handles a part if it is the sender's next, and acknowledges a repeat again.
+func (s *shard) receive(from uint64, part *messages.Part) {
+	row := s.rows[part.Sender]
+	if part.Number == 0 {
+		if row != nil && row.Number == part.Acked {
+			s.forget(part.Sender)
+			s.write()
+		}
+		return
+	}
+	// A volatile shard that has crashed has no row, and goes on from what the sender knows to be done.
+	switch handled := max(row.GetNumber(), part.Acked); {
+	case part.Number > handled+1:
+		s.lane.acknowledge(from, messages.Refusal(part))
+		return
+	case part.Number == handled+1:
+		// Rows never change, since an acknowledgement that is on its way shares their replies.
+		open := slices.DeleteFunc(slices.Clone(row.GetReplies()), func(r *messages.Reply) bool { return r.Part <= part.Acked })
+		row = &messages.Row{Sender: part.Sender, Number: part.Number, Seen: s.lane.now.UnixNano(), Replies: append(open, s.handle(part)...)}
+		s.rows[part.Sender] = row
+		s.changes.Rows = append(s.changes.Rows, row)
+		s.write()
+	}
+	if o := s.origins[part.Sender]; o != nil && o.relaying > 0 {
+		o.waiting = from // its Flush must not return before the keys have their events
+		return
+	}
+	s.acknowledge(from, row)
+}
+
+func (s *shard) handle(part *messages.Part) []*messages.Reply {
+	if s.kind.behavior == nil {
+		s.publish(part.Packed)
+		return nil
+	}
+	return s.lane.batch.run(s, part)
+}
+
+func (s *shard) acknowledge(to uint64, row *messages.Row) {
+	if row == nil {
+		return
+	}
+	s.lane.release(s.volatile, func() {
+		if !s.dropped {
+			s.lane.acknowledge(to, &messages.Ack{Shard: s.id, Sender: row.Sender, Number: row.Number, Replies: row.Replies})
+		}
+	})
+}
+
+func (s *shard) forget(sender uint64) {
+	delete(s.rows, sender)
+	s.changes.Rows = append(s.changes.Rows, &messages.Row{Sender: sender})
+}
+
+// expired is checked on every use, so that a PE is gone on time whenever the sweep comes.
+func (s *shard) expired(e *entry, now int64) bool {
+	return s.kind.TTL > 0 && now-e.last > int64(s.kind.TTL)
+}
+
+func (s *shard) drop() {
+	s.dropped = true
+	delete(s.lane.senders, s.sender)
+	for _, o := range s.outboxes {
+		for _, part := range o.Parts {
+			s.lane.owe(part, -1)
+		}
+	}
+	s.answerSubscribers()
+}

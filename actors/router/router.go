@@ -1,0 +1,301 @@
+// Package router is a node's side of processing elements. It passes parts and
+// reads to the lanes that own their shards, here or on other nodes, and answers
+// back the way they came. It also runs the node's element worker, and joins that
+// to the journal.
+//
+// It keeps nothing that must survive and decodes no event. When anything may
+// have been lost, it tells the senders, who still have it.
+package router
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/actorgrid/actorgrid/actors/element"
+	"github.com/actorgrid/actorgrid/actors/process"
+	"github.com/actorgrid/actorgrid/cluster/gossip"
+	"github.com/actorgrid/actorgrid/cluster/journal"
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	tickInterval = 250 * time.Millisecond
+	// pathLife is far longer than a sender waits before it sends again.
+	pathLife = 5 * time.Minute
+)
+
+// Config is what the router needs from its node.
+type Config struct {
+	Node, Name, Address string
+	Network             *transport.Network
+	Journal             *journal.Journal
+	View                func() *gossip.View
+	Worker              process.Config
+	PayloadLimit        int64
+	Log                 hclog.Logger
+	// Running counts the router's goroutines, so that a node can wait for them to end.
+	Running *sync.WaitGroup
+}
+
+// Props describes the router, whose ID is messages.Elements.
+func Props(config Config) *actor.Props {
+	return transport.Props(func() actor.Actor {
+		return &router{
+			config: config, table: &messages.Table{}, suspects: map[uint64]*messages.Suspect{},
+			peers: map[string]*actor.PID{}, paths: map[uint64]path{}, throttled: map[uint64]time.Time{},
+			audience: audience{clients: map[string]*actor.PID{}},
+		}
+	})
+}
+
+type router struct {
+	config Config
+	post   func(message any)
+	ctx    context.Context
+	stop   context.CancelFunc
+
+	table *messages.Table
+	index messages.Index
+	hosts map[uint64]*messages.Host
+
+	life     *life
+	suspects map[uint64]*messages.Suspect
+
+	peers     map[string]*actor.PID // by node ID
+	paths     map[uint64]path       // back to each client, and each lane of another node
+	throttled map[uint64]time.Time  // until when, by client
+	audience
+}
+
+type path struct {
+	pid  *actor.PID
+	used time.Time
+}
+
+// hop is where a message goes next: to a host, and if that is ours to a lane.
+type hop struct {
+	host *messages.Host
+	lane int
+}
+
+type tick struct{}
+
+func (r *router) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case fromLane:
+		if m.life == r.life {
+			r.fromLane(ctx, m.lane, m.message)
+		}
+	case committed:
+		r.follow(ctx) // first, so that lanes drop the shards whose records were fenced off
+		for _, lane := range m.lanes {
+			m.life.worker.Send(lane, &messages.Committed{})
+		}
+	case *messages.Events:
+		r.fromLink(ctx, m.From, func(client bool) {
+			if client {
+				r.admit(ctx, m)
+			}
+			r.routeEvents(ctx, m, client)
+		})
+	case *messages.Read:
+		r.fromLink(ctx, m.From, func(client bool) { r.routeRead(ctx, m, client) })
+	case *messages.Acks:
+		r.reply(ctx, m.To, m)
+	case *messages.Reading:
+		r.reply(ctx, m.To, m)
+	case *messages.Throttle:
+		r.throttle(m)
+	case *messages.GetLayout:
+		r.subscribe(ctx, m)
+	case tick:
+		r.follow(ctx)
+		r.tellClients(ctx, false)
+		maps.DeleteFunc(r.paths, func(_ uint64, p path) bool { return time.Since(p.used) > pathLife })
+		maps.DeleteFunc(r.throttled, func(_ uint64, until time.Time) bool { return time.Now().After(until) })
+	case *actor.Terminated:
+		r.lose(ctx, m.Who)
+	case *process.Exit:
+		r.crashed(m)
+	case *actor.Started:
+		r.start(ctx)
+	case *actor.Stopping:
+		r.stop()
+		r.life.end()
+	}
+}
+
+func (r *router) start(ctx actor.Context) {
+	r.post = transport.Poster(ctx)
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.beginLife()
+	r.config.Running.Go(func() {
+		for r.ctx.Err() == nil {
+			_, changed := r.config.Journal.Table()
+			r.post(tick{})
+			select {
+			case <-changed:
+			case <-time.After(tickInterval):
+			case <-r.ctx.Done():
+			}
+		}
+	})
+}
+
+// fromLink notes the way back to a sender. Only a client's messages go on to
+// other nodes; another node's have had their one hop.
+func (r *router) fromLink(ctx actor.Context, from uint64, handle func(client bool)) {
+	client := r.config.Network.IsClient(ctx.Sender().Address)
+	if client && from&messages.Transient == 0 {
+		return
+	}
+	r.paths[from] = path{ctx.Sender(), time.Now()}
+	handle(client)
+}
+
+// admit keeps a client to its own name, and refuses it while its events pile up between shards.
+func (r *router) admit(ctx actor.Context, m *messages.Events) {
+	for _, part := range m.Parts {
+		part.Sender, part.Origin = m.From, m.From
+	}
+	if until, ok := r.throttled[m.From]; ok && time.Now().Before(until) {
+		r.refuse(ctx, m)
+		m.Parts = nil
+	}
+}
+
+func (r *router) refuse(ctx actor.Context, m *messages.Events) {
+	acks := &messages.Acks{To: m.From}
+	for _, part := range m.Parts {
+		acks.Acks = append(acks.Acks, messages.Refusal(part))
+	}
+	r.reply(ctx, m.From, acks)
+}
+
+// split groups items by their shards' next hops. The zero hop has those that cannot go on.
+func split[T any](r *router, items []T, shardOf func(T) uint64, forward bool) map[hop][]T {
+	groups := map[hop][]T{}
+	for _, item := range items {
+		id := shardOf(item)
+		next := hop{host: r.hosts[r.index.Shard(id).GetOwner()]}
+		switch {
+		case next.host.GetId() == r.life.host:
+			next.lane = r.laneOf(id)
+		case !forward || next.host.GetNode() == r.config.Node:
+			next.host = nil
+		}
+		groups[next] = append(groups[next], item)
+	}
+	return groups
+}
+
+func (r *router) laneOf(shard uint64) int { return messages.ShardIndex(shard) % r.config.Worker.Lanes }
+
+func (r *router) routeEvents(ctx actor.Context, m *messages.Events, forward bool) {
+	for next, parts := range split(r, m.Parts, (*messages.Part).GetShard, forward) {
+		if events := (&messages.Events{From: m.From, Parts: parts}); next.host == nil {
+			r.refuse(ctx, events)
+		} else {
+			r.pass(ctx, next, events)
+		}
+	}
+}
+
+func (r *router) routeRead(ctx actor.Context, m *messages.Read, forward bool) {
+	for next, shards := range split(r, m.Shards, func(id uint64) uint64 { return id }, forward) {
+		if next.host == nil {
+			r.reply(ctx, m.From, &messages.Reading{To: m.From, Id: m.Id, Shards: shards, Refused: true})
+			continue
+		}
+		r.pass(ctx, next, &messages.Read{From: m.From, Id: m.Id, Kind: m.Kind, Shards: shards, Name: m.Name, Argument: m.Argument, Properties: m.Properties})
+	}
+}
+
+func (r *router) pass(ctx actor.Context, next hop, m messages.Message) {
+	if next.host.Id == r.life.host {
+		r.life.worker.Send(next.lane, m)
+		return
+	}
+	peer := r.peers[next.host.Node]
+	if peer == nil {
+		peer = actor.NewPID(r.config.Network.Connect(next.host.Node, next.host.Address), messages.Elements)
+		r.peers[next.host.Node] = peer
+		ctx.Watch(peer)
+	}
+	ctx.Request(peer, m)
+}
+
+// reply sends to a lane of ours, whose name is our host's plus its number, or else back along a path.
+func (r *router) reply(ctx actor.Context, to uint64, m messages.Message) {
+	if lane := to - r.life.host; lane < uint64(r.config.Worker.Lanes) {
+		r.life.worker.Send(int(lane), m)
+	} else if p, ok := r.paths[to]; ok {
+		ctx.Request(p.pid, m)
+	}
+}
+
+func (r *router) fromLane(ctx actor.Context, lane int, message messages.Message) {
+	switch m := message.(type) {
+	case *messages.Acks:
+		r.reply(ctx, m.To, m)
+	case *messages.Reading:
+		r.reply(ctx, m.To, m)
+	case *messages.Events:
+		m.From = r.life.host + uint64(lane)
+		r.routeEvents(ctx, m, true)
+	case *messages.Throttle:
+		r.throttle(m)
+		for _, h := range r.table.Hosts {
+			if h.Node != r.config.Node {
+				r.pass(ctx, hop{host: h}, m)
+			}
+		}
+	}
+}
+
+func (r *router) throttle(m *messages.Throttle) {
+	for _, origin := range m.Origins {
+		if r.throttled[origin] = time.Now().Add(element.ThrottleTime); origin == 0 {
+			r.life.broadcast(m)
+		}
+	}
+}
+
+func (r *router) lose(ctx actor.Context, who *actor.PID) {
+	delete(r.clients, who.Address)
+	for node, peer := range r.peers {
+		if peer.Equal(who) {
+			delete(r.peers, node)
+			r.life.broadcast(&messages.Resend{})
+			for _, client := range r.clients {
+				ctx.Request(client, &messages.Resend{})
+			}
+		}
+	}
+}
+
+// follow takes up the journal's latest table.
+func (r *router) follow(ctx actor.Context) {
+	table, _ := r.config.Journal.Table()
+	if table.Version == r.table.Version {
+		return
+	}
+	earlier := r.index
+	r.table, r.index, r.hosts = table, table.Index(), map[uint64]*messages.Host{}
+	for _, h := range table.Hosts {
+		r.hosts[h.Id] = h
+	}
+	for id, t := range r.index {
+		if was := earlier[id]; was != nil && t.Lost > was.Lost && !t.Signature.Feed && r.hosts[r.life.host] != nil {
+			r.config.Log.Warn("volatile PEs have lost their state in a crash", "type", t.Signature.Name, "shards", t.Lost-was.Lost)
+		}
+	}
+	r.loadShards()
+	r.tellClients(ctx, true)
+}

@@ -1,0 +1,189 @@
+package client
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"time"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/codec"
+)
+
+// Emit sends an event to every PE that reads the stream. It takes effect exactly
+// once, and in order with this client's other events for the same PE. Emit waits
+// only while too much is unacknowledged; Flush waits for the effect.
+func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error {
+	sender, err := c.sender()
+	if err != nil {
+		return err
+	}
+	return sender.enqueue(ctx, func() error { return actors.Address(&sender.outlet, s, e) })
+}
+
+// EmitJSON is Emit for a program that lacks the stream's type: the grid reads
+// each event from its JSON. It stops at the first that is wrong, or that has a
+// field which the type has not, and returns how many it has emitted.
+func (c *Client) EmitJSON(ctx context.Context, stream string, events ...[]byte) (emitted int, err error) {
+	s, err := c.sender()
+	if err == nil {
+		err = messages.CheckName("stream", stream)
+	}
+	if err != nil {
+		return 0, err
+	}
+	encoded, _ := c.encodedStreams.LoadOrStore(stream, actors.Encoded(stream))
+	var reader *messages.ElementType
+	if err := s.enqueue(ctx, func() (err error) {
+		reader, err = s.outlet.Reader(stream)
+		return err
+	}); err != nil {
+		return 0, err
+	}
+
+	for emitted < len(events) {
+		request := &messages.Read{Kind: messages.Read_CONVERT, Name: stream, Shards: []uint64{messages.ShardID(reader.ID(), rand.IntN(len(reader.Shards)))}}
+		for _, text := range events[emitted:] {
+			if err := messages.CheckPayload("an event", len(text), c.limits.Payload); err != nil && len(request.Argument) == 0 {
+				return emitted, err
+			} else if err != nil || len(request.Argument) >= messageBytes {
+				break
+			}
+			request.Argument = messages.AppendField(request.Argument, text)
+		}
+		readings, readErr := s.read(ctx, reader, request)
+		if len(readings) == 0 {
+			return emitted, readErr
+		}
+		for payload, rest, ok := messages.CutField(readings[0].Value); ok; payload, rest, ok = messages.CutField(rest) {
+			if err := Emit(ctx, c, encoded.(*actors.Stream[[]byte]), payload); err != nil {
+				return emitted, err
+			}
+			emitted++
+		}
+		if readErr != nil {
+			return emitted, readings[0].Error.Err()
+		}
+	}
+	return emitted, nil
+}
+
+// Flush returns once all that this client has emitted has taken effect, or is in the dead letters.
+func (c *Client) Flush(ctx context.Context) error {
+	if s := c.elements.Load(); s != nil {
+		return s.flush(ctx)
+	}
+	return nil
+}
+
+// Settle is Flush that also waits for all that the client's events and Asks have
+// caused, through any chain of PEs. It does not wait for timers, nor for other
+// clients. It may not return while this client goes on emitting.
+func (c *Client) Settle(ctx context.Context) error {
+	s := c.elements.Load()
+	if s == nil {
+		return nil
+	}
+	// Nothing is under way if two waves in a row find every outbox empty, and no shard has emitted between them.
+	var quiet, previous uint64
+	for pause := time.Millisecond; ; {
+		if err := s.flush(ctx); err != nil {
+			return err
+		}
+		open, digest, err := s.wave(ctx)
+		switch {
+		case err != nil:
+			return err
+		case open > 0:
+			quiet, pause = 0, min(2*pause, 50*time.Millisecond)
+			sleep(ctx, pause)
+		case quiet > 0 && digest == previous:
+			return nil
+		default:
+			quiet, previous = quiet+1, digest
+		}
+	}
+}
+
+func (s *sender) wave(ctx context.Context) (open int64, digest uint64, err error) {
+	s.mu.Lock()
+	types := s.table.GetTypes()
+	s.mu.Unlock()
+	for _, t := range types {
+		if len(t.Stores) == 0 || t.Signature.Feed {
+			continue
+		}
+		readings, err := s.read(ctx, t, &messages.Read{Kind: messages.Read_SETTLED})
+		if err != nil {
+			return 0, 0, err
+		}
+		for _, reading := range readings {
+			open, digest = open+reading.Count, digest+reading.Digest
+		}
+	}
+	return open, digest, nil
+}
+
+// Subscribe yields the events of a public stream, from when it returns. Each
+// comes once, in order per sender, and only when the state that emitted it has
+// committed. Any error ends the loop, and one says so if events were missed.
+func Subscribe[E any](ctx context.Context, c *Client, s *actors.Stream[E]) iter.Seq2[E, error] {
+	f, failure := c.openFeed(ctx, s.Name(), s.Wire().Shape())
+	return func(yield func(E, error) bool) {
+		events := s.Wire().Coder()
+		defer events.Release()
+		for failure == nil {
+			for len(f.unread) > 0 {
+				var payload []byte
+				payload, f.unread = messages.Unpack(f.unread)
+				if e, err := events.Decode(payload); !yield(e, err) || err != nil {
+					return
+				}
+			}
+			failure = f.poll(ctx)
+		}
+		var none E
+		yield(none, failure)
+	}
+}
+
+type feed struct {
+	sender   *sender
+	elements *messages.ElementType
+	cursor   []byte
+	unread   []byte
+}
+
+func (c *Client) openFeed(ctx context.Context, stream string, shape *messages.Shape) (*feed, error) {
+	s, err := c.sender()
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.elementType(ctx, messages.FeedName(stream), false, func(feed *messages.ElementSignature) error {
+		if err := codec.Compatible(&messages.Signature{Input: shape}, &messages.Signature{Input: feed.Inputs[0].Shape}); err != nil {
+			return fmt.Errorf("type mismatch on stream %q: %w", stream, err)
+		}
+		return nil
+	})
+	if errors.Is(err, ErrNotFound) {
+		return nil, messages.Errorf(messages.ErrNotFound, "no node has stream %q marked Public", stream)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f := &feed{sender: s, elements: t}
+	return f, f.poll(ctx)
+}
+
+func (f *feed) poll(ctx context.Context) error {
+	readings, err := f.sender.read(ctx, f.elements, &messages.Read{Kind: messages.Read_FEED, Argument: f.cursor})
+	if err == nil {
+		f.unread = readings[0].Value
+		f.cursor = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, readings[0].Digest), uint64(readings[0].Count))
+	}
+	return err
+}

@@ -1,0 +1,138 @@
+package client
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// queue is what the client has for one shard. Deliveries gather while a part is unacknowledged.
+type queue struct {
+	messages.Sequence
+	shard    uint64
+	gathered []byte
+	steps    uint32
+	asks     []*ask // in the order of their deliveries
+	listed   bool   // in sendable
+	lastSize int
+	since    time.Time // when its oldest part was made or the one before was acknowledged, by the wall clock
+}
+
+type ask struct {
+	part    uint64
+	step    uint32
+	reply   atomic.Pointer[messages.Reply]
+	changed signal
+}
+
+func (s *sender) deliver(shard uint64, kind messages.DeliveryKind, route uint32, key string, payload []byte) {
+	q := s.queue(shard)
+	if q.gathered == nil {
+		q.gathered = make([]byte, 0, q.lastSize+q.lastSize/4)
+	}
+	before := len(q.gathered)
+	q.gathered = messages.AppendDelivery(q.gathered, kind, route, key, payload)
+	q.steps++
+	s.bytes += int64(len(q.gathered) - before)
+	if len(q.gathered) >= messages.PartBytes {
+		s.seal(q)
+		s.list(q)
+	} else if len(q.Parts) == 0 {
+		s.list(q)
+	}
+}
+
+func (s *sender) queue(shard uint64) *queue {
+	recent := &s.recent[(shard+shard>>32)%uint64(len(s.recent))]
+	if *recent == nil || (*recent).shard != shard {
+		if s.queues[shard] == nil {
+			s.queues[shard] = &queue{shard: shard}
+		}
+		*recent = s.queues[shard]
+	}
+	return *recent
+}
+
+func (s *sender) list(q *queue) {
+	if !q.listed {
+		q.listed, s.sendable = true, append(s.sendable, q)
+	}
+}
+
+func (s *sender) seal(q *queue) {
+	q.Push(&messages.Part{Shard: q.shard, Packed: q.gathered})
+	q.lastSize, q.gathered, q.steps = min(len(q.gathered), messages.PartBytes), nil, 0
+}
+
+func (s *sender) drain(bool) bool {
+	s.mu.Lock()
+	send, outbox := s.send, s.outbox
+	s.outbox = nil
+	events, size := &messages.Events{From: s.id}, 0
+	for i, q := range s.sendable {
+		if q.listed = false; len(q.Parts) == 0 && q.steps > 0 {
+			s.seal(q)
+		}
+		before := len(events.Parts)
+		events.Parts = q.Send(events.Parts, q.Last())
+		for _, part := range events.Parts[before:] {
+			size += len(part.Packed)
+		}
+		if size >= messageBytes || (i == len(s.sendable)-1 && size > 0) {
+			outbox, events, size = append(outbox, events), &messages.Events{From: s.id}, 0
+		}
+	}
+	s.sendable = s.sendable[:0]
+	s.mu.Unlock()
+	if send != nil {
+		for _, m := range outbox {
+			send(m)
+		}
+	}
+	return true
+}
+
+// acknowledge reports whether any part was refused.
+func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
+	s.mu.Lock()
+	for _, ack := range acks.Acks {
+		q := s.queues[ack.Shard]
+		if q == nil {
+			continue
+		}
+		if ack.Refused {
+			refused = true
+			q.Refuse()
+			continue
+		}
+		for ; len(q.asks) > 0 && q.asks[0].part <= ack.Number; q.asks = q.asks[1:] {
+			q.asks[0].answer(&ack.Replies)
+		}
+		q.Ack(ack.Number, func(part *messages.Part) { s.bytes -= int64(len(part.Packed)) })
+		if q.since = (time.Time{}); len(q.Parts) > 0 || q.steps > 0 {
+			s.list(q)
+		}
+	}
+	s.pending.Store(s.bytes)
+	more := len(s.sendable) > 0
+	s.mu.Unlock()
+	s.changed.notify()
+	if more {
+		s.batcher.Now()
+	}
+	return refused
+}
+
+var errReplyLost = &messages.Error{Message: "the volatile PE's node crashed after it had handled the Ask; its reply and its state are lost"}
+
+// answer finds the ask's reply among those left, which are in order.
+func (a *ask) answer(replies *[]*messages.Reply) {
+	reply := &messages.Reply{Error: errReplyLost}
+	if at := slices.IndexFunc(*replies, func(r *messages.Reply) bool { return r.Part == a.part && r.Step == a.step }); at >= 0 {
+		reply, *replies = (*replies)[at], (*replies)[at+1:]
+	}
+	a.reply.Store(reply)
+	a.changed.notify()
+}

@@ -1,0 +1,210 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	senderTick = 250 * time.Millisecond
+	// Every so many ticks, what has made no progress is sent again.
+	stallTicks = 40
+	// stayInTrouble is how long the sender stays with a node that has no quorum before it tries another.
+	stayInTrouble = time.Second
+)
+
+var errOutcomeUnknown = errors.New("events have waited for nearly a day, and the grid no longer knows whether they took effect")
+
+// senderActor keeps the sender's link, and passes on what comes back.
+type senderActor struct {
+	*sender
+	post    func(message any)
+	router  *actor.PID // nil while dialling
+	node    string
+	linked  time.Time
+	ticks   int
+	failure error // of the node or the link
+
+	resendDue, resendAll bool
+}
+
+type (
+	senderTicked struct{}
+	resendNow    struct{}
+)
+
+func (s *sender) start() {
+	s.dialer.network.System.Root.Spawn(transport.Props(func() actor.Actor { return &senderActor{sender: s} }))
+}
+
+func (a *senderActor) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *messages.Acks:
+		if a.acknowledge(m) {
+			a.resendSoon(false)
+		}
+	case *messages.Reading:
+		if a.takeReading(m) {
+			a.resendSoon(false)
+		}
+	case *messages.Layout:
+		a.takeLayout(m)
+	case *messages.Resend:
+		a.resendSoon(true)
+	case resendNow:
+		a.resend(a.resendAll)
+		a.resendDue, a.resendAll = false, false
+	case senderTicked:
+		a.tick()
+	case connected:
+		a.connected(ctx, m)
+	case *actor.Terminated:
+		a.mu.Lock()
+		a.send, a.router = nil, nil
+		a.mu.Unlock()
+		a.dial(false)
+	case *actor.Started:
+		a.post = transport.Poster(ctx)
+		a.dial(false)
+		go a.keepTime()
+	case *actor.Stopping:
+		a.cancel(errClientClosed) // in case the actor is stopped for a panic
+	}
+}
+
+func (a *senderActor) keepTime() {
+	defer close(a.stopped)
+	for sleep(a.ctx, senderTick) {
+		a.post(senderTicked{})
+	}
+}
+
+func (a *senderActor) dial(afterPause bool) {
+	go func() {
+		if a.ctx.Err() == nil && (!afterPause || sleep(a.ctx, retryPause)) {
+			l, err := a.dialer.connect(a.ctx)
+			a.post(connected{l, err})
+		}
+	}()
+}
+
+func (a *senderActor) connected(ctx actor.Context, m connected) {
+	if m.err != nil {
+		a.failure = fmt.Errorf("%w: no node of the grid answers: %w", ErrNoQuorum, m.err)
+		a.dial(true)
+		return
+	}
+	root, self, router := ctx.ActorSystem().Root, ctx.Self(), actor.NewPID(m.link.address, messages.Elements)
+	ctx.Watch(router)
+	a.mu.Lock()
+	a.router, a.node, a.linked = router, m.link.node, time.Now()
+	a.send = func(m messages.Message) { root.RequestWithCustomSender(router, m, self) }
+	a.outbox = append(a.outbox, &messages.GetLayout{Request: a.asked})
+	a.mu.Unlock()
+	a.resend(true)
+}
+
+func (a *senderActor) takeLayout(m *messages.Layout) {
+	a.failure = m.Trouble.Err()
+	a.mu.Lock()
+	a.answered = max(a.answered, m.Request)
+	// Its own table decides where a node routes, so any news from it may mean that parts went astray.
+	moved := m.Table != nil && m.Request == 0
+	if m.Table != nil && m.Table.Version > a.table.GetVersion() {
+		a.table = m.Table
+		a.dialer.endpoint.SetGrid(m.Grid)
+		a.outlet.SetTable(m.Table)
+		var addresses []string
+		for _, h := range m.Table.Hosts {
+			addresses = append(addresses, h.Address)
+		}
+		a.dialer.learn(addresses)
+	}
+	a.mu.Unlock()
+	if moved {
+		a.resendSoon(true)
+	}
+	a.noteTrouble()
+}
+
+func (a *senderActor) resendSoon(all bool) {
+	if a.resendAll = a.resendAll || all; !a.resendDue {
+		a.resendDue = true
+		time.AfterFunc(messages.ResendPause, func() { a.post(resendNow{}) })
+	}
+}
+
+func (a *senderActor) tick() {
+	a.noteTrouble()
+	if a.router != nil && errors.Is(a.failure, ErrNoQuorum) && time.Since(a.linked) > stayInTrouble {
+		a.dialer.network.Disconnect(a.node, a.failure)
+	}
+	a.ticks++
+	a.mu.Lock()
+	now := time.Now().Round(0) // the wall clock counts the time that this machine sleeps
+	for _, q := range a.queues {
+		if len(q.Parts) > 0 && q.since.IsZero() {
+			q.since = now
+		}
+		if len(q.Parts) > 0 && now.Sub(q.since) > messages.RowLife-time.Hour {
+			a.cancel(errOutcomeUnknown)
+		}
+		if a.ticks%stallTicks == 0 && q.Stalled() && q.Rewind(true) {
+			a.list(q)
+		}
+	}
+	for _, r := range a.reads {
+		if r.ticks++; r.ticks%stallTicks == 0 {
+			a.reissue(r, true)
+		}
+	}
+	a.mu.Unlock()
+	a.batcher.Now()
+}
+
+// noteTrouble wakes the callers, who each decide whether they have waited long enough.
+func (a *senderActor) noteTrouble() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	defer a.changed.notify()
+	cause := cmp.Or(a.failure, a.hostless())
+	if cause == nil {
+		a.trouble.Store(nil)
+		return
+	}
+	t := &trouble{cause, time.Now()}
+	if earlier := a.trouble.Load(); earlier != nil {
+		t.since = earlier.since
+	}
+	a.trouble.Store(t)
+	for _, q := range a.queues {
+		for _, waiting := range q.asks {
+			waiting.changed.notify()
+		}
+	}
+	for _, r := range a.reads {
+		r.changed.notify()
+	}
+}
+
+// hostless names a PE type that events wait for and that no living node hosts.
+func (a *senderActor) hostless() error {
+	for _, t := range a.table.GetTypes() {
+		for id, shard := range t.All() {
+			if shard.Owner != 0 {
+				break
+			}
+			if q := a.queues[id]; q != nil && len(q.Parts) > 0 {
+				return messages.Errorf(messages.ErrNotFound, "no living node hosts PE type %q", t.Signature.Name)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	entryBytes     = 1 << 20
+	requestTimeout = 10 * time.Second
+	retryPause     = 20 * time.Millisecond
+)
+
+var errNoLeader = errors.New("the journal has no leader")
+
+// reign is the time for which one leader is known, or none.
+type reign struct {
+	leader string // its store
+	began  time.Time
+	ctx    context.Context
+	end    context.CancelFunc
+}
+
+func (j *Journal) beginReign(leader string) {
+	r := &reign{leader: leader, began: time.Now()}
+	r.ctx, r.end = context.WithCancel(j.ctx)
+	if earlier := j.reign.Swap(r); earlier != nil {
+		earlier.end()
+	}
+}
+
+func (j *Journal) followLeaders() {
+	observations := make(chan raft.Observation, 1)
+	j.raft.RegisterObserver(raft.NewObserver(observations, false, func(o *raft.Observation) bool {
+		_, is := o.Data.(raft.LeaderObservation)
+		return is
+	}))
+	for {
+		if _, leader := j.raft.LeaderWithID(); string(leader) != j.reign.Load().leader {
+			j.beginReign(string(leader))
+			wake(j.hostSignal)
+		}
+		select {
+		case <-observations:
+		case <-j.ctx.Done():
+			return
+		}
+	}
+}
+
+// Commit returns once each fragment is applied or fenced off, and this
+// replica's table shows which. With no fragments it proves that the table was
+// current at some time after the call began. It fails only when ctx ends.
+func (j *Journal) Commit(ctx context.Context, fragments []*messages.Fragment) error {
+	var version uint64
+	for first := true; first || len(fragments) > 0; first = false {
+		count := 0
+		for size := 0; count < len(fragments) && size < entryBytes; count++ {
+			size += len(fragments[count].Data)
+		}
+		outcome, err := j.insist(ctx, &messages.Entry{Fragments: fragments[:count]})
+		if err != nil {
+			return err
+		}
+		version, fragments = outcome.TableVersion, fragments[count:]
+	}
+	for {
+		table, changed := j.Table()
+		if table.Version >= version {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// insist repeats an entry whose outcome is unknown, which the numbers of its fragments make safe.
+func (j *Journal) insist(ctx context.Context, entry *messages.Entry) (*messages.Outcome, error) {
+	j.health.waiting.Store(new(time.Now()))
+	defer j.health.waiting.Store(nil)
+	for {
+		outcome, err := j.commits.call(j, entry)
+		if err == nil && outcome.Error == nil {
+			return outcome, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(retryPause):
+		}
+	}
+}
+
+// caller makes one request at a time of the leader.
+type caller struct {
+	mu    sync.Mutex
+	reign *reign
+	conn  *transport.Conn
+}
+
+func (c *caller) call(j *Journal, request messages.Message) (outcome *messages.Outcome, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := j.reign.Load()
+	switch r.leader {
+	case "":
+		return nil, errNoLeader
+	case j.store():
+		return j.answer(request), nil
+	}
+	if c.reign != r {
+		if c.conn, err = j.dial(r.ctx, r.leader, transport.Leader); err != nil {
+			return nil, err
+		}
+		c.conn.CloseWith(r.ctx) // a frozen leader would hold the call long after it is replaced
+		c.reign = r
+	}
+	_ = c.conn.SetDeadline(time.Now().Add(requestTimeout))
+	if err = messages.Write(c.conn, request); err == nil {
+		outcome, err = messages.Expect[*messages.Outcome](c.conn)
+	}
+	if err != nil {
+		c.reign = nil
+		_ = c.conn.Close()
+	}
+	return outcome, err
+}
+
+// ServeLeader takes over a connection on which another node makes requests of the leader.
+func (j *Journal) ServeLeader(conn *transport.Conn) {
+	// The port waits for its handlers, and a wait for Raft may outlast the node.
+	go func() {
+		defer conn.Close()
+		for serving := j.ours(conn); serving; {
+			frame, err := messages.ReadFrame(conn, messages.MaxFrame)
+			serving = err == nil && messages.Write(conn, j.answer(frame.Body)) == nil
+		}
+	}()
+}
+
+func (j *Journal) answer(request messages.Message) *messages.Outcome {
+	outcome := &messages.Outcome{}
+	var err error
+	switch m := request.(type) {
+	case *messages.Entry:
+		if len(m.Fragments) > 0 {
+			err = j.log.room(reserve + entryBytes)
+		}
+		if err == nil {
+			outcome.TableVersion, err = j.apply(m)
+		}
+	case *messages.Presence:
+		j.leader.hear(m, j.raft.CommitIndex())
+		err = j.log.room(reserve + entryBytes)
+	}
+	outcome.Error = messages.ToError(err)
+	return outcome
+}
+
+func (j *Journal) apply(entry *messages.Entry) (tableVersion uint64, err error) {
+	command, _ := entry.MarshalVT() // marshalling has no way to fail
+	var future raft.ApplyFuture
+	if err := j.await(func() raft.Future {
+		future = j.raft.Apply(command, requestTimeout)
+		return future
+	}); err != nil {
+		return 0, err
+	}
+	return future.Response().(uint64), nil
+}
+
+// await waits for Raft, unless the journal is closing.
+func (j *Journal) await(start func() raft.Future) error {
+	if j.ctx.Err() != nil || !j.applying.TryRLock() {
+		return raft.ErrRaftShutdown
+	}
+	defer j.applying.RUnlock()
+	return start().Error()
+}

@@ -1,0 +1,181 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/actorgrid/actorgrid/cluster/placement"
+	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	presenceInterval = 200 * time.Millisecond
+	// After a short silence the leader dials the node, which tells a dead process
+	// at once. One that is frozen or cut off gets the long one, since a wrong
+	// verdict costs its volatile state.
+	shortSilence = presenceInterval + 100*time.Millisecond
+	longSilence  = 3 * time.Second
+)
+
+// announce tells the leader, again and again, that this node lives and what it hosts.
+func (j *Journal) announce() {
+	var presences caller
+	j.every(presenceInterval, j.hostSignal, func() {
+		outcome, err := presences.call(j, &messages.Presence{
+			Host: j.host.Load(), Store: j.store(), Applied: j.raft.AppliedIndex(), Started: j.started.UnixNano(), Types: j.config.Types,
+		})
+		if err == nil {
+			j.health.leaderDisk.Store(outcome.Error)
+		}
+	})
+}
+
+// leader is what a node knows only while it leads.
+type leader struct {
+	wake chan struct{}
+
+	mu        sync.Mutex
+	since     time.Time
+	witnesses map[string]witness // by store
+}
+
+type witness struct {
+	*messages.Presence
+	heard  time.Time
+	target uint64 // it has caught up once it has applied this
+}
+
+func (l *leader) reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.since, l.witnesses = time.Now(), map[string]witness{}
+}
+
+func (l *leader) hear(p *messages.Presence, committed uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w, known := l.witnesses[p.Store]
+	if known && w.Started > p.Started && time.Since(w.heard) < longSilence {
+		return // a late word from a run that has been replaced
+	}
+	if !known || w.Host.Node != p.Host.Node || time.Since(w.heard) > longSilence {
+		w.target = committed
+	}
+	if !known || w.Host.Id != p.Host.Id || w.Applied < w.target {
+		wake(l.wake)
+	}
+	w.Presence, w.heard = p, time.Now()
+	l.witnesses[p.Store] = w
+}
+
+func (j *Journal) lead() {
+	var current *reign
+	j.every(100*time.Millisecond, j.leader.wake, func() {
+		r := j.reign.Load()
+		if r.leader != j.store() {
+			return
+		}
+		if r != current {
+			j.leader.reset()
+			wake(j.hostSignal)
+			if j.await(func() raft.Future { return j.raft.Barrier(requestTimeout) }) != nil {
+				return
+			}
+			current = r
+			j.config.Log.Info("this node leads the journal")
+		}
+		changed, err := j.govern(r.ctx)
+		if err != nil {
+			j.config.Log.Debug("the leader will try again", "error", err)
+		} else if changed {
+			wake(j.leader.wake)
+		}
+	})
+}
+
+// govern makes one change: to the members of the Raft group, or else to the shard table.
+func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
+	j.leader.mu.Lock()
+	since, witnesses := j.leader.since, maps.Clone(j.leader.witnesses)
+	j.leader.mu.Unlock()
+	table, _ := j.Table()
+
+	var members []member
+	var stores []string
+	var living []*messages.Presence
+	for _, server := range j.servers() {
+		m := member{store: string(server.ID), voter: server.Suffrage == raft.Voter, silence: time.Since(since)}
+		if w, heard := witnesses[m.store]; heard {
+			m.silence = time.Since(w.heard)
+			// A host that has shards keeps them while it catches up with a new leader.
+			if (w.Applied >= w.target || table.Host(w.Host.Id) != nil) && !j.dead(ctx, w.Host, m.silence) {
+				m.healthy, living = w.Applied >= w.target, append(living, w.Presence)
+			}
+		}
+		members, stores = append(members, m), append(stores, m.store)
+	}
+
+	for _, m := range j.config.Gossip.View().Alive {
+		if store := m.Standing.GetStore(); m.Standing.GetGrid() == j.Grid() && !slices.Contains(stores, store) {
+			return true, j.change(change{enlist, store})
+		}
+	}
+	if c, needed := nextChange(members, j.store(), j.config.Voters); needed {
+		return true, j.change(c)
+	}
+	// Nodes that found together store nothing until it would outlive one of them.
+	if table.Version == 0 && len(j.voters()) < votersFor(j.config.Founding.Expect, j.config.Voters) {
+		return false, nil
+	}
+	for _, h := range table.Hosts {
+		heard := slices.ContainsFunc(slices.Collect(maps.Values(witnesses)), func(w witness) bool { return w.Host.Node == h.Node })
+		if !heard && !j.dead(ctx, h, time.Since(since)) {
+			return false, nil // it has yet to find this leader
+		}
+	}
+	next := placement.Next(table, living, stores)
+	if next == nil {
+		return false, nil
+	}
+	_, err = j.apply(&messages.Entry{Table: next})
+	return true, err
+}
+
+func (j *Journal) dead(ctx context.Context, h *messages.Host, silence time.Duration) bool {
+	if silence < shortSilence || silence > longSilence {
+		return silence > longSilence
+	}
+	ctx, cancel := context.WithTimeout(ctx, presenceInterval)
+	defer cancel()
+	conn, err := j.config.Endpoint.Dial(ctx, h.Address, transport.Leader)
+	if err != nil {
+		return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, transport.ErrRefused)
+	}
+	defer conn.Close()
+	return conn.Peer.Node != h.Node
+}
+
+func (j *Journal) change(c change) error {
+	id, address := raft.ServerID(c.store), raft.ServerAddress(c.store)
+	j.config.Log.Info("changing the journal's members", "change", c.kind, "store", c.store)
+	return j.await(func() raft.Future {
+		switch c.kind {
+		case enlist:
+			return j.raft.AddNonvoter(id, address, 0, requestTimeout)
+		case promote:
+			return j.raft.AddVoter(id, address, 0, requestTimeout)
+		case demote:
+			return j.raft.DemoteVoter(id, 0, requestTimeout)
+		default:
+			return j.raft.RemoveServer(id, 0, requestTimeout)
+		}
+	})
+}

@@ -1,0 +1,75 @@
+package journal
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// snapshot is written as frames: the table, then every fragment.
+type snapshot struct {
+	state *state
+	table *messages.Table
+	view  *pebble.Snapshot
+}
+
+func (s *state) Snapshot() (raft.FSMSnapshot, error) {
+	return &snapshot{s, s.table.Load().table, s.db.NewSnapshot()}, nil
+}
+
+func (s *snapshot) Persist(sink raft.SnapshotSink) error {
+	size := int64(0)
+	var frame []byte
+	write := func(m messages.Message) error {
+		frame = messages.Frame{Body: m}.Append(frame[:0])
+		size += int64(len(frame))
+		_, err := sink.Write(frame)
+		return err
+	}
+	if err := errors.Join(write(s.table), scan(s.view, nil, func(f *messages.Fragment) error { return write(f) })); err != nil {
+		return err
+	}
+	s.state.snapshotBytes.Store(size)
+	return nil
+}
+
+func (s *snapshot) Release() { _ = s.view.Close() }
+
+func (s *state) Restore(source io.ReadCloser) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.heads)
+	if err := s.db.DeleteRange(position{}.key(0), lastPosition.key(math.MaxUint64), pebble.NoSync); err != nil {
+		return err
+	}
+	table, size := &messages.Table{}, int64(0)
+	for reader := bufio.NewReader(source); ; {
+		frame, err := messages.ReadFrame(reader, messages.MaxFrame)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		size += int64(frame.Body.SizeVT())
+		switch m := frame.Body.(type) {
+		case *messages.Table:
+			table = m
+		case *messages.Fragment:
+			batch := s.db.NewBatch()
+			s.put(batch, m)
+			must(errors.Join(batch.Commit(pebble.NoSync), batch.Close()))
+		}
+	}
+	s.snapshotBytes.Store(size)
+	s.loggedBytes.Store(0)
+	s.loggedEntries.Store(0)
+	s.publish(table)
+	return nil
+}

@@ -1,0 +1,176 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/actorgrid/actorgrid/cluster/placement"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// state is Raft's state machine. It is rebuilt from the snapshot and the log
+// at each start, so its store needs no syncing and no crash can damage it.
+type state struct {
+	table atomic.Pointer[published]
+	// Since the last snapshot, and the size of that.
+	loggedBytes, loggedEntries, snapshotBytes atomic.Int64
+
+	mu sync.RWMutex // locked to replace or close the store
+	db *pebble.DB
+
+	// These belong to Raft's goroutine.
+	index messages.Index
+	heads map[uint64]position // the last fragment of each shard
+}
+
+type published struct {
+	table   *messages.Table
+	changed chan struct{}
+}
+
+type position struct{ epoch, number uint64 }
+
+var lastPosition = position{math.MaxUint64, math.MaxUint64}
+
+func (p position) key(shard uint64) []byte {
+	key := binary.BigEndian.AppendUint64(make([]byte, 0, 24), shard)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, p.epoch), p.number)
+}
+
+func openState(dir string, log hclog.Logger) (*state, error) {
+	db, err := openStore(dir, log)
+	if err != nil {
+		return nil, err
+	}
+	s := &state{db: db, heads: map[uint64]position{}}
+	s.publish(&messages.Table{})
+	return s, nil
+}
+
+func (s *state) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	db := s.db
+	s.db = nil
+	return db.Close()
+}
+
+func (s *state) publish(table *messages.Table) {
+	s.index = table.Index()
+	if earlier := s.table.Swap(&published{table, make(chan struct{})}); earlier != nil {
+		close(earlier.changed)
+	}
+}
+
+// Apply answers with the table's version, by which a proposer learns of shards that it has lost.
+func (s *state) Apply(log *raft.Log) any {
+	s.loggedBytes.Add(int64(len(log.Data)))
+	s.loggedEntries.Add(1)
+	entry := &messages.Entry{}
+	must(entry.UnmarshalVTUnsafe(log.Data))
+	table := s.table.Load().table
+	batch := s.db.NewBatch()
+	defer batch.Close()
+
+	var next *messages.Table
+	if entry.Table.GetVersion() == table.Version+1 {
+		next = entry.Table
+		s.forgetSeized(batch, next)
+	}
+	for _, f := range entry.Fragments {
+		if !s.append(batch, f) || !f.Handover {
+			continue
+		}
+		if next == nil {
+			next = proto.CloneOf(table)
+			next.Version++
+			s.index = next.Index()
+		}
+		placement.HandOver(s.index.Shard(f.Shard))
+	}
+	must(batch.Commit(pebble.NoSync))
+	if next != nil {
+		table = next
+		s.publish(table)
+	}
+	return table.Version
+}
+
+// must stops a replica that cannot apply its log. Going on would make it differ from the others.
+func must(err error) {
+	if err != nil {
+		panic(fmt.Errorf("the journal cannot apply its log: %w", err))
+	}
+}
+
+func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool) {
+	expected := position{s.index.Shard(f.Shard).GetEpoch(), 1}
+	if head := s.heads[f.Shard]; head.epoch == expected.epoch {
+		expected.number = head.number + 1
+	}
+	if (position{f.Epoch, f.Number}) != expected {
+		return false
+	}
+	s.put(batch, f)
+	if f.KeepFrom > 0 {
+		must(batch.DeleteRange(position{}.key(f.Shard), position{f.Epoch, f.KeepFrom}.key(f.Shard), nil))
+	}
+	return true
+}
+
+func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
+	s.heads[f.Shard] = position{f.Epoch, f.Number}
+	key := s.heads[f.Shard].key(f.Shard)
+	op := batch.SetDeferred(len(key), f.SizeVT())
+	copy(op.Key, key)
+	_, _ = f.MarshalToSizedBufferVT(op.Value)
+	must(op.Finish())
+}
+
+// forgetSeized drops what a volatile shard left at its last handover, which is stale once its owner has died.
+func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
+	for _, t := range next.Types {
+		for id, shard := range t.All() {
+			if _, stored := s.heads[id]; stored && t.Signature.Volatile && shard.Epoch != s.index.Shard(id).GetEpoch() {
+				delete(s.heads, id)
+				must(batch.DeleteRange(position{}.key(id), lastPosition.key(id), nil))
+			}
+		}
+	}
+}
+
+func (s *state) load(shard uint64, each func(*messages.Fragment)) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.db == nil {
+		return messages.ErrClosed
+	}
+	return scan(s.db, &pebble.IterOptions{LowerBound: position{}.key(shard), UpperBound: lastPosition.key(shard)}, func(f *messages.Fragment) error {
+		each(f)
+		return nil
+	})
+}
+
+func scan(store pebble.Reader, bounds *pebble.IterOptions, each func(*messages.Fragment) error) error {
+	entries, err := store.NewIter(bounds)
+	if err != nil {
+		return err
+	}
+	for entries.First(); entries.Valid() && err == nil; entries.Next() {
+		f := &messages.Fragment{}
+		if err = f.UnmarshalVTUnsafe(bytes.Clone(entries.Value())); err == nil {
+			err = each(f)
+		}
+	}
+	return errors.Join(err, entries.Close())
+}

@@ -1,0 +1,81 @@
+package journal
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// replaceAfter lets a voter restart before a spare takes its place.
+	replaceAfter = 5 * time.Second
+	forgetAfter  = 24 * time.Hour
+)
+
+// member is a replica as the leader sees it.
+type member struct {
+	store   string
+	voter   bool
+	healthy bool // alive and caught up
+	silence time.Duration
+}
+
+type change struct{ kind, store string }
+
+const (
+	enlist  = "enlist"
+	promote = "promote"
+	demote  = "demote"
+	forget  = "forget"
+)
+
+// votersFor is the largest odd number of voters that the nodes allow, since an even one tolerates no more deaths.
+func votersFor(nodes, wanted int) int { return max(min(nodes-1+nodes%2, wanted), 1) }
+
+// nextChange adds a voter before it takes one away, so that the quorum never rests on fewer living nodes.
+func nextChange(members []member, self string, wanted int) (change, bool) {
+	var voters, healthy int
+	var spare, dead, surplus string
+	for _, m := range members {
+		if m.healthy {
+			healthy++
+		}
+		if m.voter {
+			voters++
+		}
+		switch {
+		case !m.voter && m.silence > forgetAfter:
+			return change{forget, m.store}, true
+		case !m.voter && m.healthy:
+			spare = m.store
+		case m.voter && m.store != self && m.silence > replaceAfter:
+			dead = m.store
+		case m.voter && m.store != self:
+			surplus = m.store
+		}
+	}
+	switch {
+	case dead != "" && voters%2 == 0:
+		return change{demote, dead}, true
+	case spare != "" && (dead != "" || voters < votersFor(healthy, wanted)):
+		return change{promote, spare}, true
+	case voters > wanted && voters%2 == 0 && healthy == len(members):
+		return change{demote, surplus}, true
+	}
+	return change{}, false
+}
+
+func (j *Journal) servers() []raft.Server {
+	return j.raft.GetConfiguration().Configuration().Servers
+}
+
+func (j *Journal) voters() (stores []string) {
+	for _, server := range j.servers() {
+		if server.Suffrage == raft.Voter {
+			stores = append(stores, string(server.ID))
+		}
+	}
+	slices.Sort(stores)
+	return stores
+}

@@ -1,0 +1,163 @@
+// Package placement decides which host owns which shard. It is a pure function
+// from the current table and the living hosts to the next table, and moves as
+// few shards as balance allows.
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// Next returns the table that should follow, or nil if nothing needs to change.
+// Members are the data folders that the journal still counts, alive or not.
+func Next(current *messages.Table, living []*messages.Presence, members []string) *messages.Table {
+	// The newest program's definition of a type stands for it.
+	living = slices.SortedFunc(slices.Values(living), func(a, b *messages.Presence) int {
+		return cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.Host.Id, b.Host.Id))
+	})
+	next := proto.CloneOf(current)
+	next.Hosts = nil
+	for _, p := range living {
+		next.Hosts = append(next.Hosts, p.Host)
+		for _, signature := range p.Types {
+			define(next, signature)
+		}
+	}
+	for _, t := range next.Types {
+		hosts := updateStores(t, living, members)
+		addHomes(t, hosts)
+		place(t, hosts, next)
+	}
+	if proto.Equal(current, next) {
+		return nil
+	}
+	next.Version++
+	return next
+}
+
+func define(table *messages.Table, signature *messages.ElementSignature) {
+	if t := table.Type(signature.Name); t != nil {
+		t.Signature = signature
+		return
+	}
+	t := &messages.ElementType{Signature: signature, Shards: []*messages.Shard{{}}}
+	for !signature.Feed && len(t.Shards) < messages.KeyShards {
+		t.Shards = append(t.Shards, &messages.Shard{})
+	}
+	if table.Index()[t.ID()] == nil { // else its name's hash is taken, and clients hear that it is on no node
+		table.Types = append(table.Types, t)
+	}
+}
+
+// updateStores notes who defines a type, and returns the hosts that can own its shards.
+func updateStores(t *messages.ElementType, living []*messages.Presence, members []string) (hosts []*messages.Host) {
+	t.Stores = slices.DeleteFunc(t.Stores, func(store string) bool {
+		return !slices.Contains(members, store) || slices.ContainsFunc(living, func(p *messages.Presence) bool { return p.Store == store })
+	})
+	for _, p := range living {
+		if slices.ContainsFunc(p.Types, func(s *messages.ElementSignature) bool {
+			return s.Name == t.Signature.Name && s.Volatile == t.Signature.Volatile
+		}) {
+			hosts, t.Stores = append(hosts, p.Host), append(t.Stores, p.Store)
+		}
+	}
+	slices.Sort(t.Stores)
+	return hosts
+}
+
+// addHomes gives each node a shard for its keyless PE.
+func addHomes(t *messages.ElementType, hosts []*messages.Host) {
+	if !slices.ContainsFunc(t.Signature.Inputs, (*messages.ElementSignature_Input).GetKeyless) {
+		return
+	}
+	for _, h := range hosts {
+		if !slices.ContainsFunc(t.Shards, func(s *messages.Shard) bool { return s.Home == h.Name }) {
+			t.Shards = append(t.Shards, &messages.Shard{Home: h.Name})
+		}
+	}
+}
+
+func place(t *messages.ElementType, hosts []*messages.Host, table *messages.Table) {
+	// Each host's shards of keys, counting those on their way to it.
+	load := map[uint64][]*messages.Shard{}
+	for _, h := range hosts {
+		load[h.Id] = nil
+	}
+	var orphans []*messages.Shard
+	for _, s := range t.Shards {
+		if _, eligible := load[s.Next]; !eligible {
+			s.Next = 0
+		}
+		destination := cmp.Or(s.Next, s.Owner)
+		_, eligible := load[destination]
+		home := slices.IndexFunc(hosts, func(h *messages.Host) bool { return h.Name == s.Home })
+		switch {
+		case home >= 0:
+			move(t, s, hosts[home].Id, table)
+		case !eligible || table.Host(s.Owner) == nil:
+			orphans = append(orphans, s)
+		case s.Home == "":
+			load[destination] = append(load[destination], s)
+		}
+	}
+	if len(hosts) == 0 {
+		for _, s := range orphans {
+			seize(t, s, 0)
+		}
+		return
+	}
+
+	// Ties start at a host of the type's own, so that types with one shard spread out.
+	first := int(t.ID()) % len(hosts)
+	hosts = slices.Concat(hosts[first:], hosts[:first])
+	byLoad := func(a, b *messages.Host) int { return cmp.Compare(len(load[a.Id]), len(load[b.Id])) }
+	for _, s := range orphans {
+		lightest := slices.MinFunc(hosts, byLoad).Id
+		if move(t, s, lightest, table); s.Home == "" {
+			load[lightest] = append(load[lightest], s)
+		}
+	}
+	for {
+		from, to := slices.MaxFunc(hosts, byLoad).Id, slices.MinFunc(hosts, byLoad).Id
+		last := len(load[from]) - 1
+		if last <= len(load[to]) {
+			return
+		}
+		move(t, load[from][last], to, table)
+		load[to], load[from] = append(load[to], load[from][last]), load[from][:last]
+	}
+}
+
+// move asks a living owner to hand a shard over, and takes it from any other.
+func move(t *messages.ElementType, s *messages.Shard, to uint64, table *messages.Table) {
+	switch {
+	case s.Owner == to:
+		s.Next = 0
+	case table.Host(s.Owner) != nil:
+		s.Next = to
+	default:
+		seize(t, s, to)
+	}
+}
+
+func seize(t *messages.ElementType, s *messages.Shard, to uint64) {
+	if s.Owner == to {
+		return
+	}
+	if s.Owner != 0 && t.Signature.Volatile {
+		t.Lost++
+	}
+	s.Owner, s.Next, s.Seized = to, 0, s.Epoch > 0
+	s.Epoch++
+}
+
+// HandOver is what the journal does to a shard when its owner is done with it.
+// If the move has been called off meanwhile, the owner gets it anew.
+func HandOver(s *messages.Shard) {
+	s.Owner, s.Next, s.Seized = cmp.Or(s.Next, s.Owner), 0, false
+	s.Epoch++
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/actorgrid/actorgrid/client"
+)
+
+func deadLettersCommand(keysDir *string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "deadletters",
+		Short:   "List the events whose handlers failed",
+		Example: "  deadletters --grid host1 --json\n  deadletters replay --grid host1 --all",
+	}
+	out := addOutput(cmd)
+	cmd.AddCommand(
+		resolveCommand("replay", "Hand dead letters to their PEs again", keysDir, (*client.Client).Replay),
+		resolveCommand("discard", "Delete dead letters", keysDir, (*client.Client).Discard))
+	return withClient(cmd, keysDir, func(c *client.Client) error {
+		letters, total, err := c.DeadLetters(cmd.Context())
+		if err != nil {
+			return err
+		}
+		var text strings.Builder
+		text.WriteString("ID\tAT\tPE\tKEY\tSTREAM\tERROR\n")
+		for _, l := range letters {
+			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\n", l.ID, l.At.Format(time.RFC3339), l.PE, printable(l.Key), l.Stream, printable(l.Error))
+		}
+		if unlisted := total - int64(len(letters)); unlisted > 0 {
+			cmd.PrintErrf("%d more are too many to list\n", unlisted)
+		}
+		return out.print(append([]client.DeadLetter{}, letters...), text.String())
+	})
+}
+
+func resolveCommand(name, short string, keysDir *string, resolve func(*client.Client, context.Context, ...client.DeadLetter) error) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " (ID... | --all)", Short: short, Args: cobra.ArbitraryArgs}
+	all := cmd.Flags().Bool("all", false, "every one that is listed")
+	return withClient(cmd, keysDir, func(c *client.Client) error {
+		ids := cmd.Flags().Args()
+		if *all == (len(ids) > 0) {
+			return errors.New("name the dead letters by their IDs, or with --all")
+		}
+		letters, _, err := c.DeadLetters(cmd.Context())
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			if !slices.ContainsFunc(letters, func(l client.DeadLetter) bool { return l.ID == id }) {
+				return fmt.Errorf("there is no dead letter %q", id)
+			}
+		}
+		letters = slices.DeleteFunc(letters, func(l client.DeadLetter) bool { return !*all && !slices.Contains(ids, l.ID) })
+		if err := resolve(c, cmd.Context(), letters...); err != nil {
+			return err
+		}
+		_, left, err := c.DeadLetters(cmd.Context())
+		if err == nil {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %d done; the grid now has %d dead letters\n", name, len(letters), left)
+		}
+		return err
+	})
+}

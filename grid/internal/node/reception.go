@@ -1,0 +1,70 @@
+package node
+
+import (
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/actorgrid/actorgrid/actors/session"
+	"github.com/actorgrid/actorgrid/cluster/journal"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// reception answers clients, and is the parent of their session actors.
+type reception struct {
+	sessions *session.Config
+	journal  *journal.Journal
+}
+
+func (r *reception) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *messages.GetStatus:
+		ctx.Request(ctx.Sender(), r.status())
+	case *messages.Open:
+		if err := session.Check(m, r.sessions.View(), r.sessions.Limits); err != nil {
+			ctx.Request(ctx.Sender(), &messages.Ended{Error: messages.ToError(err)})
+			return
+		}
+		ctx.Spawn(session.Props(r.sessions, m, ctx.Sender()))
+	}
+}
+
+func (r *reception) status() *messages.Status {
+	raft := r.journal.Status()
+	table, _ := r.journal.Table()
+	status := &messages.Status{
+		Limits: r.sessions.Limits, Grid: r.journal.Grid(), Voters: uint32(len(raft.Voters)), Tolerates: uint32(raft.Tolerates()), Elements: elementStatus(table),
+	}
+	view := r.sessions.View()
+	for _, m := range slices.Concat(view.Alive, view.Gone) {
+		node := &messages.Status_Node{Name: m.Name, Address: m.Address, State: m.State, Slots: uint32(m.Slots)}
+		if node.Voter = slices.Contains(raft.Voters, m.Standing.GetStore()); m.Standing.GetStore() == raft.Leader {
+			status.Leader = m.Name
+		}
+		for _, service := range m.Services {
+			node.Services = append(node.Services, service.Name)
+		}
+		status.Nodes = append(status.Nodes, node)
+	}
+	return status
+}
+
+func elementStatus(table *messages.Table) (elements []*messages.Status_Element) {
+	for _, t := range table.Types {
+		if len(t.Stores) == 0 || t.Signature.Feed {
+			continue
+		}
+		e := &messages.Status_Element{Name: t.Signature.Name, Volatile: t.Signature.Volatile, Lost: t.Lost, Shards: map[string]uint32{}}
+		for _, shard := range t.Shards {
+			owner := table.Host(shard.Owner)
+			if owner != nil {
+				e.Shards[owner.Name]++
+			}
+			if owner == nil || shard.Next != 0 {
+				e.Moving++
+			}
+		}
+		elements = append(elements, e)
+	}
+	return elements
+}
