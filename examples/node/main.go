@@ -2,8 +2,10 @@
 package main
 
 import (
+	"github.com/actorgrid/actorgrid/examples/bank/accounts"
 	"github.com/actorgrid/actorgrid/examples/pricing/puts"
+	"github.com/actorgrid/actorgrid/examples/wordcount/words"
 	"github.com/actorgrid/actorgrid/grid"
 )
 
-func main() { grid.Main(puts.Service) }
+func main() { grid.Main(puts.Service, words.Splitters, words.Counters, accounts.Accounts) }

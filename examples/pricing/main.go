@@ -9,10 +9,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"log"
 	"maps"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"time"
@@ -21,32 +19,16 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/examples/internal/demo"
 	"github.com/actorgrid/actorgrid/examples/pricing/puts"
-	"github.com/actorgrid/actorgrid/grid"
 )
 
-func main() {
-	log.SetFlags(0)
-	addresses := flag.String("grid", os.Getenv("ACTORGRID_GRID"), "`addresses` of nodes, such as host1,host2 (default: an embedded grid)")
-	keys := flag.String("keys", "", "`folder` with the grid's client.key")
-	flag.Parse()
+func main() { demo.Main(run, puts.Service) }
+
+func run(ctx context.Context, c *client.Client) error {
 	if flag.NArg() > 0 {
-		log.Fatalf("pricing: unexpected argument %q; name nodes with --grid", flag.Arg(0))
+		return fmt.Errorf("unexpected argument %q; name nodes with --grid", flag.Arg(0))
 	}
-	if err := run(*addresses, *keys); err != nil {
-		log.Fatalf("pricing: %v", err)
-	}
-}
-
-func run(addresses, keys string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	c, err := connect(ctx, addresses, keys)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-
 	began := time.Now()
 	progress := mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(50))
 	bar := progress.AddBar(int64(len(table)*blocks), mpb.BarRemoveOnComplete(), mpb.AppendDecorators(decor.CountersNoUnit("%d / %d tasks")))
@@ -58,13 +40,6 @@ func run(addresses, keys string) error {
 	}
 	printQuotes(quotes, time.Since(began))
 	return nil
-}
-
-func connect(ctx context.Context, addresses, keys string) (*client.Client, error) {
-	if addresses == "" {
-		return grid.Local(ctx, puts.Service)
-	}
-	return client.Dial(ctx, addresses, client.Keys(keys))
 }
 
 func printQuotes(quotes []quote, elapsed time.Duration) {
