@@ -13,18 +13,25 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actorgrid/actorgrid/client"
 )
+
+const elementsVariable = "BENCH_ELEMENTS"
 
 // lab owns the processes and files of one row.
 type lab struct {
 	dir  string
 	undo []func()
 
-	client *client.Client
-	nodes  []*exec.Cmd
-	nats   *nats.Conn
+	client   *client.Client
+	nodes    []*exec.Cmd
+	first    string // the first node's address
+	elements bool   // the nodes host the PE types, and not the services
+	nats     *nats.Conn
+	stream   jetstream.JetStream
+	remote   *protoActors
 }
 
 func newLab() (*lab, error) {
@@ -57,6 +64,23 @@ func (l *lab) start(env []string, args ...string) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
+// startServer runs a role that listens on its first argument, and waits until it does.
+func (l *lab) startServer(role string, args ...string) (address string, err error) {
+	if address, err = freeAddress(); err != nil {
+		return "", err
+	}
+	if _, err := l.start(nil, append([]string{role, address}, args...)...); err != nil {
+		return "", err
+	}
+	return address, eventually(func() error {
+		conn, err := net.Dial("tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+}
+
 func freeAddress() (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -77,7 +101,10 @@ func eventually(try func() error) (err error) {
 
 // grid returns a client of the first of some one-slot nodes, starting them on first use.
 func (l *lab) grid(ctx context.Context, nodes int) (*client.Client, error) {
-	var addresses []string
+	var env []string
+	if l.elements {
+		env = []string{elementsVariable + "=1"}
+	}
 	for i := len(l.nodes); i < nodes; i++ {
 		address, err := freeAddress()
 		if err != nil {
@@ -85,24 +112,26 @@ func (l *lab) grid(ctx context.Context, nodes int) (*client.Client, error) {
 		}
 		name := "node" + strconv.Itoa(i)
 		args := []string{"node", "--listen", address, "--name", name, "--slots", "1", "--keys", l.dir, "--data", filepath.Join(l.dir, name), "--log-level", "error"}
-		if addresses = append(addresses, address); i > 0 {
-			args = append(args, "--join", addresses[0])
+		if i == 0 {
+			l.first = address
+		} else {
+			args = append(args, "--join", l.first)
 		}
-		node, err := l.start(nil, args...)
+		node, err := l.start(env, args...)
 		if err != nil {
 			return nil, err
 		}
 		l.nodes = append(l.nodes, node)
-		if err := eventually(func() error { return l.awaitNodes(ctx, addresses[0], i+1) }); err != nil {
+		if err := eventually(func() error { return l.awaitNodes(ctx, i+1) }); err != nil {
 			return nil, err
 		}
 	}
 	return l.client, nil
 }
 
-func (l *lab) awaitNodes(ctx context.Context, first string, want int) error {
+func (l *lab) awaitNodes(ctx context.Context, want int) error {
 	if l.client == nil {
-		c, err := client.Dial(ctx, first, client.Keys(l.dir))
+		c, err := client.Dial(ctx, l.first, client.Keys(l.dir))
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,10 @@ import (
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) > 1 {
-		if os.Args[1] == "node" {
+		if os.Getenv(elementsVariable) != "" {
+			grid.Main(volatile.Volatile(), durable.PE)
+		}
+		if os.Args[1] == "node" || os.Args[1] == "emit" {
 			grid.Main(definitions...)
 		}
 		if serve := roles[os.Args[1]]; serve != nil {
@@ -42,6 +45,7 @@ func main() {
 var roles = map[string]func(args []string) error{
 	"nats-server": serveNATS,
 	"nats-worker": workForNATS,
+	"protoactor":  serveProtoActor,
 	"tls-sink":    sinkTLS,
 }
 

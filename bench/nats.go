@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -27,7 +29,14 @@ func serveNATS(args []string) error {
 	if err != nil {
 		return err
 	}
-	s, err := server.NewServer(&server.Options{Host: address.Addr().String(), Port: int(address.Port()), MaxPayload: 2 << 20, NoSigs: true})
+	options := &server.Options{Host: address.Addr().String(), Port: int(address.Port()), MaxPayload: 2 << 20, NoSigs: true}
+	if len(args) > 1 { // JetStream's folder, this server's route, and all routes
+		options.JetStream, options.StoreDir, options.ServerName = true, args[1], filepath.Base(args[1])
+		options.Routes = server.RoutesFromStr(args[3])
+		route := netip.MustParseAddrPort(strings.TrimPrefix(args[2], "nats://"))
+		options.Cluster = server.ClusterOpts{Name: "bench", Host: route.Addr().String(), Port: int(route.Port())}
+	}
+	s, err := server.NewServer(options)
 	if err != nil {
 		return err
 	}
@@ -67,17 +76,11 @@ func (l *lab) natsConn() (*nats.Conn, error) {
 	if l.nats != nil {
 		return l.nats, nil
 	}
-	address, err := freeAddress()
+	address, err := l.startServer("nats-server")
 	if err != nil {
 		return nil, err
 	}
-	if _, err := l.start(nil, "nats-server", address); err != nil {
-		return nil, err
-	}
-	if err := eventually(func() (err error) {
-		l.nats, err = nats.Connect(address)
-		return err
-	}); err != nil {
+	if l.nats, err = nats.Connect(address); err != nil {
 		return nil, err
 	}
 	l.undo = append(l.undo, l.nats.Close)
@@ -144,6 +147,9 @@ func natsRate(subject string, count, window int, input func(int) []byte, index f
 func natsBytes(size, count int) trial {
 	return natsRate("echo", count, min(natsWindow, natsWindowBytes/size), newNumbered(size).at, func(echo []byte) int { return indexOf(echo, size) })
 }
+
+// natsPipelined keeps 64 requests in flight from one goroutine, which no blocking call can do.
+var natsPipelined = natsRate("echo", 300e3, callers, newNumbered(64).at, func(echo []byte) int { return indexOf(echo, 64) })
 
 func natsSpins(count int, rounds uint64) trial {
 	return natsRate("spin", count, natsWindow, spinInput(rounds), spinIndex(rounds))

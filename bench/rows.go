@@ -21,4 +21,15 @@ var rows = []row{
 	{name: "common", unit: "s", ours: spreadCommon, peerName: "two TLS copies", peer: copyTwice, atMost: 1.3},
 	{name: "update", unit: "µs", ours: updateLatency, peerName: "our latency", peer: callLatency(0.5), atMost: 3},
 	{name: "recovery", unit: "s", ours: sessionRecovery, atMost: 0.5},
+	{name: "recovery-pes", detailOf: "recovery", unit: "s", ours: elementRecovery, atMost: 2},
+
+	{name: "events", unit: "events/s", ours: volatile.events(10e6, fewKeys), peerName: "Proto.Actor remote", peer: protoActorEvents, atLeast: 2},
+	{name: "events-durable", unit: "events/s", ours: durable.events(10e6, fewKeys), peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 20},
+	{name: "events-wide", unit: "events/s", ours: durable.events(3e6, manyKeys), peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
+	{name: "emit-cli", unit: "events/s", ours: emitCommand, peerName: "decoding the JSON", peer: decodeJSON},
+	{name: "ask", unit: "asks/s", ours: volatile.asks(200e3), peerName: "NATS, callbacks", peer: natsPipelined, atLeast: 1},
+	{name: "ask-blocking", detailOf: "ask", unit: "asks/s", ours: volatile.asks(200e3), peerName: "NATS, Request", peer: natsConcurrentCalls},
+	{name: "ask-durable", unit: "asks/s", ours: durable.asks(50e3), peerName: "JetStream R3", peer: jetStreamRate(50e3, callers), atLeast: 1},
+	{name: "pes", unit: "bytes", ours: bytesPerPE, peerName: "Proto.Actor", peer: bytesPerActor, atMost: 0.3},
+	{name: "pes-count", detailOf: "pes", unit: "ms", ours: countTime},
 }
