@@ -31,8 +31,8 @@ type HostedInput struct {
 	Stream string
 	Keys   func(payload []byte) ([]string, error)
 	ToJSON func(payload []byte) ([]byte, error)
-	// FromJSON appends the payload of an event to packed, as a field.
-	FromJSON func(packed, text []byte) ([]byte, error)
+	// FromJSON turns fields of JSON into fields of payloads. It stops at a bad one, and counts those before it.
+	FromJSON func(texts []byte) (payloads []byte, count int64, err error)
 }
 
 // handler runs an input or a method. Its reply is valid until it runs again.

@@ -105,23 +105,34 @@ func (s *Stream[E]) hosted() HostedInput {
 	return HostedInput{Stream: s.name, ToJSON: s.toJSON, FromJSON: s.fromJSON}
 }
 
-func (s *Stream[E]) fromJSON(packed, text []byte) ([]byte, error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
+func (s *Stream[E]) fromJSON(texts []byte) (payloads []byte, count int64, err error) {
+	// One decoder for all of them is several times as fast as one each.
+	var joined []byte
+	var ends []int64
+	for text, rest, ok := messages.CutField(texts); ok; text, rest, ok = messages.CutField(rest) {
+		joined = append(joined, bytes.TrimSpace(text)...)
+		joined, ends = append(joined, '\n'), append(ends, int64(len(joined)))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(joined))
 	decoder.DisallowUnknownFields()
-	var e E
-	if err := decoder.Decode(&e); err != nil {
-		return packed, err
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return packed, errors.New("more follows the first JSON value")
-	}
 	events := s.codec.Coder()
 	defer events.Release()
-	payload, err := events.Encode(e)
-	if err != nil {
-		return packed, err
+	for _, end := range ends {
+		var e E
+		err := decoder.Decode(&e)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || decoder.InputOffset() > end || (err == nil && decoder.InputOffset() < end) {
+			err = errors.New("it is not exactly one JSON value")
+		}
+		var payload []byte
+		if err == nil {
+			payload, err = events.Encode(e)
+		}
+		if err != nil {
+			return payloads, count, err
+		}
+		payloads, count = messages.AppendField(payloads, payload), count+1
 	}
-	return messages.AppendField(packed, payload), nil
+	return payloads, count, nil
 }
 
 func (s *Stream[E]) toJSON(payload []byte) ([]byte, error) {

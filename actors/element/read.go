@@ -161,19 +161,12 @@ func property(k *kind, state actors.State, name string) (payload []byte, err err
 	return values.Keep(payload), err
 }
 
-// convert reads events from JSON. It stops at a bad one, and Count says how many came before.
 func convert(k *kind, m *messages.Read, reading *messages.Reading) (err error) {
 	for _, input := range k.Inputs {
-		if input.Stream != m.Name {
-			continue
+		if input.Stream == m.Name {
+			reading.Value, reading.Count, err = input.FromJSON(m.Argument)
+			return err
 		}
-		for text, rest, ok := messages.CutField(m.Argument); ok; text, rest, ok = messages.CutField(rest) {
-			if reading.Value, err = input.FromJSON(reading.Value, text); err != nil {
-				return err
-			}
-			reading.Count++
-		}
-		return nil
 	}
 	return fmt.Errorf("%w: PE type %q on this node does not read stream %q", messages.ErrNotFound, k.Signature.Name, m.Name)
 }

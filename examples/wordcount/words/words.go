@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/actorgrid/actorgrid/actors"
 )
 
@@ -44,7 +46,7 @@ type Splitter struct{ Words int64 }
 // Split emits each word of a line once, with its count.
 func (s *Splitter) Split(ctx *actors.Context, line Line) error {
 	counts := map[string]int64{}
-	text := strings.ReplaceAll(strings.ToLower(line.Text), "’", "'")
+	text := strings.ReplaceAll(strings.ToLower(norm.NFC.String(line.Text)), "’", "'")
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r != '\'' && !unicode.In(r, unicode.L, unicode.M, unicode.N) }) {
 		if word = strings.Trim(word, "'"); word != "" && len(word) <= maxWord {
 			counts[word]++
