@@ -11,8 +11,9 @@ build:
 # The race detector needs a C compiler; without one the tests run without it.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+# Most tests wait for a grid rather than compute, so more of them run at once than there are cores.
 test:
-	go test $(RACE) -timeout 10m ./...
+	go test $(RACE) -parallel 4 -timeout 10m ./...
 
 lint: $(LINT)
 	go vet ./...

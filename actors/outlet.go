@@ -18,6 +18,8 @@ type Outlet struct {
 	Limit  int64
 	// Deliver takes a delivery. The payload is valid only during the call.
 	Deliver func(shard uint64, kind messages.DeliveryKind, route uint32, key string, payload []byte)
+	// Admit, if set, can stop an event for a type before any of it is delivered.
+	Admit func(typeID uint32, relayed bool) error
 	// Tap, if set, takes every event in place of the grid.
 	Tap func(stream string, payload []byte)
 
@@ -85,6 +87,11 @@ func Address[E any](o *Outlet, s *Stream[E], e E) error {
 	o.keys = o.keys[:0]
 	for i := range b.readers {
 		r := &b.readers[i]
+		if o.Admit != nil && len(r.homes) == 0 {
+			if err := o.Admit(r.typeID, r.relayed()); err != nil {
+				return err
+			}
+		}
 		if r.one != nil || r.each != nil {
 			o.keys = r.appendKeys(o.keys, e)
 		}
@@ -110,18 +117,17 @@ func (r *reader[E]) deliver(o *Outlet, keys []string, payload []byte) {
 		o.turn++
 		home := r.homes[(uint(o.turn)+uint(o.Sender))%uint(len(r.homes))]
 		o.Deliver(messages.ShardID(r.typeID, home), messages.Event, r.route, shards[home].Home, payload)
-	case r.one == nil && r.each == nil:
+	case r.relayed():
 		o.Deliver(messages.ShardID(r.typeID, int(o.Sender%messages.KeyShards)), messages.Unkeyed, r.route, "", payload)
-	case len(shards) == messages.KeyShards:
+	default:
 		for _, key := range keys {
 			o.Deliver(messages.KeyShard(r.typeID, key), messages.Event, r.route, key, payload)
 		}
-	default:
-		for _, key := range keys {
-			o.Deliver(r.elements.ShardOf(key), messages.Event, r.route, key, payload)
-		}
 	}
 }
+
+// relayed reports whether the grid must compute the keys.
+func (r *reader[E]) relayed() bool { return len(r.homes) == 0 && r.one == nil && r.each == nil }
 
 func bind[E any](o *Outlet, s *Stream[E]) (*binding[E], error) {
 	s.mu.Lock()

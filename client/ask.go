@@ -46,6 +46,9 @@ func Ask[In, Out any](ctx context.Context, c *Client, m *actors.Method[In, Out],
 	a, alone := &ask{}, false
 	if err := s.enqueue(ctx, func() error {
 		t, err := s.method(wire.PE, wire.Signature)
+		if err == nil {
+			err = s.admit(t.ID(), false)
+		}
 		if err != nil {
 			return err
 		}

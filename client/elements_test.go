@@ -83,8 +83,8 @@ func TestInputsPrototypesAndProperties(t *testing.T) {
 		return count(t, ctx, 0)
 	}))
 	words.Prototype(tally{N: 100, Seen: map[string]int{"initial": 1}}).Property("twice", func(t *tally) any { return 2 * t.N })
-	perNode := newTallies("share", actors.OnAny(texts, count[string]))
-	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Slots: 2}, words.PE, words.add, perNode.PE).Client()
+	perNode := actors.NewPE("share", actors.OnAny(texts, count[string]))
+	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Slots: 2}, words.PE, words.add, perNode).Client()
 	for range 30 {
 		must(0, client.Emit(ctx, c, texts, "to be or not to be"))
 	}
@@ -244,6 +244,9 @@ func TestAClientThatLinksOnlyTheStreamReachesEveryReaderInOrder(t *testing.T) {
 	if emitted != 1 || err == nil || !strings.Contains(err.Error(), `unknown field "Numbr"`) {
 		t.Errorf("%d were emitted from JSON, %v", emitted, err)
 	}
+	if got := must(client.Ask(ctx, c, byKey.add, "0", 0)); got != 51 {
+		t.Errorf("an Ask overtook the events, and saw %d", got)
+	}
 	must(0, c.Flush(ctx)) // not Settle: the grid's own hop is part of the emitting
 	byKey.expect(t, c, 100, 5001)
 	twice.expect(t, c, 200, 10_002)
@@ -280,6 +283,7 @@ func TestSubscribersGetEachCommittedEventOnceAndInOrder(t *testing.T) {
 }
 
 func TestTypesThatFeedEachOtherSettleAndASlowOneHoldsItsSenderBack(t *testing.T) {
+	t.Parallel()
 	type ball struct {
 		Key, Hops int
 		Load      []byte
@@ -328,4 +332,50 @@ func TestTypesThatFeedEachOtherSettleAndASlowOneHoldsItsSenderBack(t *testing.T)
 	close(gate)
 	must(0, c.Settle(ctx))
 	sink.expect(t, c, 1, sent)
+}
+
+func TestAFloodForASlowPEHoldsUpNoOther(t *testing.T) {
+	var hurry atomic.Bool
+	floods, quick := actors.NewStream[string]("floods"), newTallies("quick")
+	slow := newTallies("slow", actors.On(floods, itself, func(t *tally, ctx *actors.Context, _ string) error {
+		if !hurry.Load() {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return count(t, ctx, 0)
+	}))
+	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Nodes: 1}, slow.PE, quick.PE).Client()
+	for range 20_000 { // 100 s of work, in a few parts
+		must(0, client.Emit(ctx, c, floods, "k"))
+	}
+	brief, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	for range 5 {
+		must(client.Ask(brief, c, quick.add, "k", 1))
+	}
+	hurry.Store(true)
+	if got := must(client.Ask(ctx, c, slow.add, "k", 0)); got != 20_000 {
+		t.Errorf("the slow PE has had %d events", got)
+	}
+}
+
+func TestABurstWaitsForAnAttentiveSubscriber(t *testing.T) {
+	const count = 600 // of 100 kB, several times what the grid keeps
+	bursts := actors.NewStream[[]byte]("bursts").Public()
+	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Nodes: 1}, bursts).Client()
+	events := client.Subscribe(ctx, c, bursts)
+	var emitting sync.WaitGroup
+	defer emitting.Wait()
+	emitting.Go(func() {
+		for range count {
+			must(0, client.Emit(ctx, c, bursts, make([]byte, 100_000)))
+		}
+	})
+	seen := 0
+	for _, err := range events {
+		must(0, err)
+		if time.Sleep(2 * time.Millisecond); seen == count-1 {
+			break
+		}
+		seen++
+	}
 }

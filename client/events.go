@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -154,6 +155,7 @@ func Subscribe[E any](ctx context.Context, c *Client, s *actors.Stream[E]) iter.
 type feed struct {
 	sender   *sender
 	elements *messages.ElementType
+	name     string
 	cursor   []byte
 	unread   []byte
 }
@@ -175,12 +177,12 @@ func (c *Client) openFeed(ctx context.Context, stream string, shape *messages.Sh
 	if err != nil {
 		return nil, err
 	}
-	f := &feed{sender: s, elements: t}
+	f := &feed{sender: s, elements: t, name: strconv.FormatUint(rand.Uint64(), 36)}
 	return f, f.poll(ctx)
 }
 
 func (f *feed) poll(ctx context.Context) error {
-	readings, err := f.sender.read(ctx, f.elements, &messages.Read{Kind: messages.Read_FEED, Argument: f.cursor})
+	readings, err := f.sender.read(ctx, f.elements, &messages.Read{Kind: messages.Read_FEED, Name: f.name, Argument: f.cursor})
 	if err == nil {
 		f.unread = readings[0].Value
 		f.cursor = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, readings[0].Digest), uint64(readings[0].Count))

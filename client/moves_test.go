@@ -71,6 +71,7 @@ func TestAMoveKeepsAllStateAndACrashLosesOnlyTheVolatile(t *testing.T) {
 }
 
 func TestTimersAndTTLsGoOnAfterACrash(t *testing.T) {
+	t.Parallel()
 	ticking, fading := newTallies("ticking"), newTallies("fading")
 	ticking.Every(50*time.Millisecond, func(t *tally, ctx *actors.Context) error { return count(t, ctx, 0) })
 	g := gridtest.New(t, gridtest.Config{}, ticking.PE, fading.TTL(2*time.Second))
@@ -87,6 +88,7 @@ func TestTimersAndTTLsGoOnAfterACrash(t *testing.T) {
 }
 
 func TestWithoutAQuorumCallsWaitAndThenSaySo(t *testing.T) {
+	t.Parallel()
 	k := newTallies("tally")
 	g := gridtest.New(t, gridtest.Config{}, k.PE)
 	ctx, c := t.Context(), g.Client()

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -135,4 +136,35 @@ func (a *ask) answer(replies *[]*messages.Reply) {
 	}
 	a.reply.Store(reply)
 	a.changed.notify()
+}
+
+// way is how a client's deliveries to one PE type go at present.
+type way int
+
+const (
+	direct way = iota
+	relayed
+	changing
+)
+
+var errWayChanges = errors.New("earlier deliveries must be acknowledged first")
+
+// admit keeps a client from sending to a type both directly and through the
+// shard that computes keys for it, since one way would overtake the other.
+func (s *sender) admit(typeID uint32, isRelayed bool) error {
+	wanted := direct
+	if isRelayed {
+		wanted = relayed
+	}
+	if (len(s.ways) == 0 && wanted == direct) || s.ways[typeID] == wanted {
+		return nil
+	}
+	for _, q := range s.queues {
+		if messages.ShardType(q.shard) == typeID && (len(q.Parts) > 0 || q.steps > 0) {
+			s.ways[typeID] = changing
+			return errWayChanges
+		}
+	}
+	s.ways[typeID] = wanted
+	return nil
 }

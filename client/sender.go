@@ -47,6 +47,7 @@ type sender struct {
 	outlet   actors.Outlet
 	queues   map[uint64]*queue              // by shard
 	recent   [4 * messages.KeyShards]*queue // spares most events the map
+	ways     map[uint32]way                 // by type
 	sendable []*queue
 	urgent   bool // add has left the draining to its caller
 	bytes    int64
@@ -74,10 +75,11 @@ func (c *Client) sender() (*sender, error) {
 	if c.elements.Load() == nil {
 		s := &sender{
 			id: rand.Uint64() | messages.Transient, dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
-			queues: map[uint64]*queue{}, methods: map[*messages.Signature]checkedMethod{}, reads: map[uint64]*read{}, stopped: make(chan struct{}),
+			queues: map[uint64]*queue{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
+			reads: map[uint64]*read{}, stopped: make(chan struct{}),
 		}
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
-		s.outlet = actors.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver}
+		s.outlet = actors.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
 		s.batcher.Drain = s.drain
 		s.start()
 		c.elements.Store(s)
@@ -150,6 +152,11 @@ func (s *sender) enqueue(ctx context.Context, add func() error) error {
 			err = s.tryEnqueue(ctx, add)
 		}
 	}
+	for err != nil && errors.Is(err, errWayChanges) {
+		if err = s.flush(ctx); err == nil {
+			err = s.tryEnqueue(ctx, add)
+		}
+	}
 	return err
 }
 
@@ -210,10 +217,26 @@ func (s *sender) flush(ctx context.Context) error {
 	}))
 }
 
+// flushWhileItMoves gives up on a grid that acknowledges nothing, as with a handler that never returns.
+func (s *sender) flushWhileItMoves() error {
+	for before := int64(-1); ; {
+		ctx, cancel := context.WithTimeout(context.Background(), messages.ClientGrace/2)
+		err := s.flush(ctx)
+		cancel()
+		s.mu.Lock()
+		left := s.bytes
+		s.mu.Unlock()
+		if !errors.Is(err, context.DeadlineExceeded) || left == before {
+			return err
+		}
+		before = left
+	}
+}
+
 // close flushes, and lets the shards forget this client. One keeps its row for
 // a day if a copy of a part may still be under way, or it would handle that anew.
 func (s *sender) close() error {
-	err := s.flush(context.Background())
+	err := s.flushWhileItMoves()
 	goodbyes := &messages.Events{From: s.id}
 	s.mu.Lock()
 	for _, q := range s.queues {

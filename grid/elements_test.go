@@ -187,6 +187,7 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 }
 
 func TestTransfersAreExactThroughKillsPausesAJoinAndRestarts(t *testing.T) {
+	t.Parallel()
 	h := newElementHosts(t, 3)
 	observer := h.client()
 	healed := func() { h.awaitTolerance(observer) }

@@ -171,7 +171,7 @@ func (h *hosts) states(c *client.Client) string {
 }
 
 // ranWithoutRace runs the test again in a build without the race detector,
-// whose own memory would hide ours. It returns false in that build.
+// whose memory or slowness would spoil it. It returns false in that build.
 func ranWithoutRace(t *testing.T) bool {
 	build, _ := debug.ReadBuildInfo()
 	if !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {

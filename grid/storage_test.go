@@ -102,6 +102,9 @@ func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
 
 func TestUnderSteadyLoadTheDataFolderStopsGrowing(t *testing.T) {
 	t.Parallel()
+	if ranWithoutRace(t) {
+		return
+	}
 	dir, load := t.TempDir(), string(randomBytes(100_000))
 	pe := actors.NewPE[noteV1]("note")
 	set := actors.NewMethod(pe, "set", func(n *noteV1, _ *actors.Context, text string) (actors.None, error) {

@@ -830,13 +830,16 @@ func (x *Record) GetNow() int64 {
 	return 0
 }
 
-// Row is how far a shard has got with one sender. Number 0 removes it.
+// Row is how far a shard has got with one sender. One with only a sender is removed.
 type Row struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sender        uint64                 `protobuf:"fixed64,1,opt,name=sender,proto3" json:"sender,omitempty"`
-	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	Seen          int64                  `protobuf:"varint,3,opt,name=seen,proto3" json:"seen,omitempty"`
-	Replies       []*Reply               `protobuf:"bytes,4,rep,name=replies,proto3" json:"replies,omitempty"` // that the sender has not acknowledged
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sender  uint64                 `protobuf:"fixed64,1,opt,name=sender,proto3" json:"sender,omitempty"`
+	Number  uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Seen    int64                  `protobuf:"varint,3,opt,name=seen,proto3" json:"seen,omitempty"`
+	Replies []*Reply               `protobuf:"bytes,4,rep,name=replies,proto3" json:"replies,omitempty"` // that the sender has not acknowledged
+	// The bytes and the deliveries of the next part that are handled, if that is slow.
+	Offset        uint32 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	Steps         uint32 `protobuf:"varint,6,opt,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -897,6 +900,20 @@ func (x *Row) GetReplies() []*Reply {
 		return x.Replies
 	}
 	return nil
+}
+
+func (x *Row) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Row) GetSteps() uint32 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
 }
 
 type Reply struct {
@@ -1128,7 +1145,7 @@ type Part struct {
 	Sender        uint64                 `protobuf:"fixed64,2,opt,name=sender,proto3" json:"sender,omitempty"`
 	Number        uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"` // from 1 for each sender and shard; 0 says goodbye
 	Acked         uint64                 `protobuf:"varint,4,opt,name=acked,proto3" json:"acked,omitempty"`
-	Origin        uint64                 `protobuf:"fixed64,5,opt,name=origin,proto3" json:"origin,omitempty"` // the client that caused it; 0 for a timer
+	Origin        uint64                 `protobuf:"fixed64,5,opt,name=origin,proto3" json:"origin,omitempty"` // the client that caused it; for a timer, the hash of its type
 	Packed        []byte                 `protobuf:"bytes,6,opt,name=packed,proto3" json:"packed,omitempty"`
 	Relayed       bool                   `protobuf:"varint,7,opt,name=relayed,proto3" json:"relayed,omitempty"` // it has events of the origin itself, whose keys this sender computed
 	unknownFields protoimpl.UnknownFields
@@ -2336,12 +2353,14 @@ const file_elements_proto_rawDesc = "" +
 	"\x06Outbox\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\x06R\x05shard\x12\x14\n" +
 	"\x05acked\x18\x02 \x01(\x04R\x05acked\x12%\n" +
-	"\x05parts\x18\x03 \x03(\v2\x0f.actorgrid.PartR\x05parts\"u\n" +
+	"\x05parts\x18\x03 \x03(\v2\x0f.actorgrid.PartR\x05parts\"\xa3\x01\n" +
 	"\x03Row\x12\x16\n" +
 	"\x06sender\x18\x01 \x01(\x06R\x06sender\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04seen\x18\x03 \x01(\x03R\x04seen\x12*\n" +
-	"\areplies\x18\x04 \x03(\v2\x10.actorgrid.ReplyR\areplies\"q\n" +
+	"\areplies\x18\x04 \x03(\v2\x10.actorgrid.ReplyR\areplies\x12\x16\n" +
+	"\x06offset\x18\x05 \x01(\rR\x06offset\x12\x14\n" +
+	"\x05steps\x18\x06 \x01(\rR\x05steps\"q\n" +
 	"\x05Reply\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\x04R\x04part\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x18\n" +

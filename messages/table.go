@@ -52,12 +52,10 @@ func (t *ElementType) All() iter.Seq2[uint64, *Shard] {
 	}
 }
 
-// ShardOf is the shard of the PE with a key. A node's name is the key of its keyless PE.
+// ShardOf is the shard of the PE with a key. In a type with only keyless inputs, a node's name is the key of its PE.
 func (t *ElementType) ShardOf(key string) uint64 {
-	if t.Signature.Feed {
-		return ShardID(t.ID(), 0)
-	}
-	for index := KeyShards; index < len(t.Shards); index++ {
+	keyed := slices.ContainsFunc(t.Signature.Inputs, func(in *ElementSignature_Input) bool { return !in.Keyless })
+	for index := KeyShards; !keyed && index < len(t.Shards); index++ {
 		if t.Shards[index].Home == key {
 			return ShardID(t.ID(), index)
 		}

@@ -5,25 +5,30 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/actorgrid/actorgrid/actors"
-	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/messages"
 )
+
+// openReplyBytes keeps an acknowledgement, which has all of a sender's open replies, within a frame.
+const openReplyBytes = 256 << 20
 
 // batch runs the deliveries of one part. A PE is saved once, when the batch
 // first touches it. If a handler then fails, the PE is restored and its earlier
 // deliveries run again, so the failure leaves no trace and success costs no copy.
 type batch struct {
-	lane   *lane
-	shard  *shard
-	part   *messages.Part
-	base   uint64 // of the deliveries' identities
-	now    int64
-	call   actors.Call
-	outlet actors.Outlet
+	lane       *lane
+	shard      *shard
+	part       *messages.Part
+	base       uint64 // of the deliveries' identities
+	firstStep  uint32 // the deliveries of the part that earlier batches have handled
+	replyBytes int    // that the sender has yet to acknowledge
+	now        int64
+	call       actors.Call
+	outlet     actors.Outlet
 
 	steps   []step
 	touches []touch
@@ -76,27 +81,40 @@ func (b *batch) init(ctx context.Context, l *lane) {
 	}
 }
 
-// run handles a part, adds what changed to the shard's next record, and returns the replies to its Asks.
-func (b *batch) run(s *shard, part *messages.Part) []*messages.Reply {
+// run handles a part from where the sender's row has got to, until about the
+// deadline, and reports whether it reached the end. It adds what changed to the
+// shard's next record, and its progress and its replies to the row.
+func (b *batch) run(s *shard, part *messages.Part, row *messages.Row, deadline time.Time) (complete bool) {
 	b.shard, b.part, b.base = s, part, identify(part.Sender, part.Shard, part.Number)
+	b.firstStep, b.replyBytes = row.Steps, 0
+	for _, reply := range row.Replies {
+		b.replyBytes += len(reply.Payload)
+	}
 	b.call.Now = b.lane.clock()
 	b.now, b.outlet.Sender = b.call.Now.UnixNano(), s.sender
-	d := &b.current
-	for rest := part.Packed; len(rest) > 0; {
+
+	d, rest := &b.current, part.Packed[min(int(row.Offset), len(part.Packed)):]
+	for len(rest) > 0 && !b.overdue(deadline) {
 		at, ok := len(part.Packed)-len(rest), false
-		if *d, rest, ok = messages.CutDelivery(rest); !ok {
-			break
+		if *d, rest, ok = messages.CutDelivery(rest); ok {
+			b.steps = append(b.steps, step{at: int32(at), previous: -1})
+			b.take(int32(len(b.steps) - 1))
 		}
-		b.steps = append(b.steps, step{at: int32(at), previous: -1})
-		b.take(int32(len(b.steps) - 1))
 	}
 	for slot := range b.touches {
 		b.keep(slot)
 	}
 	b.send()
-	replies := b.conclude()
+	row.Replies = append(row.Replies, b.conclude()...)
+	row.Offset, row.Steps = uint32(len(part.Packed)-len(rest)), row.Steps+uint32(len(b.steps))
 	b.reset()
-	return replies
+	return len(rest) == 0
+}
+
+// overdue looks at the clock less and less often, since that costs as much as a quick handler.
+func (b *batch) overdue(deadline time.Time) bool {
+	n := len(b.steps)
+	return (n == 1 || n == 8 || (n > 0 && n%64 == 0)) && !deadline.IsZero() && b.lane.clock().After(deadline)
 }
 
 func identify(numbers ...uint64) uint64 {
@@ -112,7 +130,7 @@ func (b *batch) identity(i int32, d *messages.Delivery) uint64 {
 	if b.part.Sender == 0 {
 		return identify(b.shard.id, uint64(d.Route), xxhash.Sum64(d.Key))
 	}
-	return b.base + uint64(i)
+	return b.base + uint64(b.firstStep) + uint64(i)
 }
 
 // delivery unpacks a step again.
@@ -185,94 +203,6 @@ func idempotencyKey(d *messages.Delivery) string {
 	return string(messages.AppendDelivery(nil, messages.Ask, d.Route, string(d.Key), key))
 }
 
-// touch finds a PE, and saves it if this is the batch's first use of it.
-func (b *batch) touch(key []byte) (slot int, err error) {
-	e := b.shard.entries[string(key)]
-	if e != nil && e.touch > 0 {
-		return int(e.touch - 1), nil
-	}
-	if e == nil {
-		e = &entry{key: string(key)}
-		b.shard.entries[e.key] = e
-	} else if b.shard.expired(e, b.now) {
-		e.state = nil
-	} else if stored, ok := e.state.(*unreadable); ok {
-		return 0, stored.cause
-	}
-	slot = len(b.touches)
-	b.touches = append(b.touches, touch{entry: e})
-	if err := b.save(slot); err != nil {
-		b.touches = b.touches[:slot]
-		return 0, err
-	}
-	e.touch = int32(slot + 1)
-	return slot, nil
-}
-
-func (b *batch) save(slot int) (err error) {
-	t := &b.touches[slot]
-	if t.state != nil {
-		defer recoverInto(&err)
-		if err := b.shard.kind.behavior.Save(slot, t.state); err != nil {
-			return err
-		}
-	}
-	t.absent, t.last, t.events, t.lastStep = t.state == nil, t.entry.last, t.entry.events, -1
-	return nil
-}
-
-func recoverInto(err *error) {
-	if reason := recover(); reason != nil {
-		*err = process.Panicked(reason).Err()
-	}
-}
-
-func (b *batch) restore(slot int) {
-	t := &b.touches[slot]
-	t.state, t.entry.last, t.entry.events, t.lastStep = nil, t.last, t.events, -1
-	if !t.absent {
-		t.state = b.shard.kind.behavior.Restore(slot)
-	}
-}
-
-// chain lists the steps that have succeeded on a PE since it was saved.
-func (b *batch) chain(t *touch) (steps []int32) {
-	for i := t.lastStep; i >= 0; i = b.steps[i].previous {
-		steps = append(steps, i)
-	}
-	slices.Reverse(steps)
-	return steps
-}
-
-// redo restores a PE, runs the steps again, and saves it, so that none runs a
-// third time. If the state that they leave cannot be stored, halving finds the one to blame.
-func (b *batch) redo(slot int, steps []int32) {
-	b.restore(slot)
-	if len(steps) == 0 {
-		return
-	}
-	t := &b.touches[slot]
-	for n, i := range steps {
-		if b.current = b.delivery(i); !b.attempt(t, i) {
-			b.redo(slot, steps[:n])
-			b.redo(slot, steps[n+1:])
-			return
-		}
-	}
-	_, err := b.shard.encode(t.entry)
-	if err == nil {
-		err = b.save(slot)
-	}
-	switch {
-	case err != nil && len(steps) == 1:
-		b.fail(steps[0], messages.ToError(err))
-		b.restore(slot)
-	case err != nil:
-		b.redo(slot, steps[:len(steps)/2])
-		b.redo(slot, steps[len(steps)/2:])
-	}
-}
-
 func (b *batch) fail(i int32, failure *messages.Error) {
 	b.outcomes[i] = outcome{failure: failure}
 	b.steps[i].to = b.steps[i].from
@@ -281,7 +211,11 @@ func (b *batch) fail(i int32, failure *messages.Error) {
 // attempt runs the current delivery, on a PE unless it is unkeyed, and reports whether it succeeded.
 func (b *batch) attempt(t *touch, i int32) bool {
 	b.steps[i].from = int32(len(b.outputs))
-	failure := b.lane.guard(b.identity(i, &b.current), func() error {
+	identity := b.identity(i, &b.current)
+	if b.current.Kind == messages.Timer { // one that has crashed the worker gets a new chance after an event
+		identity += uint64(t.entry.last)
+	}
+	failure := b.lane.guard(identity, func() error {
 		if t == nil {
 			return b.relay()
 		}
@@ -322,9 +256,19 @@ func (b *batch) invoke(e *entry, i int32) error {
 		e.state = nil
 	}
 	if d.Kind == messages.Ask {
-		b.outcomes[i] = outcome{reply: slices.Clone(reply)}
-		return messages.CheckPayload("a method's result", len(reply), b.outlet.Limit)
+		return b.reply(i, reply)
 	}
+	return nil
+}
+
+func (b *batch) reply(i int32, reply []byte) error {
+	if err := messages.CheckPayload("a method's result", len(reply), b.outlet.Limit); err != nil {
+		return err
+	}
+	if b.replyBytes > 0 && b.replyBytes+len(reply) > openReplyBytes {
+		return fmt.Errorf("%w: one client has over 256 MiB of replies from one shard on their way; ask for less at once", messages.ErrLimit)
+	}
+	b.outcomes[i], b.replyBytes = outcome{reply: slices.Clone(reply)}, b.replyBytes+len(reply)
 	return nil
 }
 
@@ -340,7 +284,7 @@ func (b *batch) relay() error {
 		if err := messages.CheckKey(key); err != nil {
 			return err
 		}
-		b.outlet.Deliver(b.lane.index[messages.ShardType(b.shard.id)].ShardOf(key), messages.Event, d.Route, key, d.Payload)
+		b.outlet.Deliver(messages.KeyShard(messages.ShardType(b.shard.id), key), messages.Event, d.Route, key, d.Payload)
 		b.outputs[len(b.outputs)-1].relayed = b.part.Sender == b.part.Origin
 	}
 	return err

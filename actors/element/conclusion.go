@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -43,10 +45,10 @@ func (l *lane) guard(identity uint64, f func() error) (failure *messages.Error) 
 func (b *batch) keep(slot int) {
 	s, t := b.shard, &b.touches[slot]
 	if !s.volatile || !s.kind.behavior.Flat() {
-		encoded, err := s.encode(t.entry)
+		encoded, err := b.encode(t.entry)
 		if err != nil {
 			b.redo(slot, b.chain(t))
-			encoded, err = s.encode(t.entry)
+			encoded, err = b.encode(t.entry)
 		}
 		if err == nil && !s.volatile {
 			s.changes.States = s.appendState(s.changes.States, t.entry, encoded)
@@ -55,6 +57,15 @@ func (b *batch) keep(slot int) {
 	if t.touch = 0; t.state == nil {
 		delete(s.entries, t.key)
 	}
+}
+
+// encode is guarded too, since a state's own marshalling can crash the worker.
+func (b *batch) encode(e *entry) (encoded []byte, err error) {
+	failure := b.lane.guard(b.base^xxhash.Sum64String(e.key), func() error {
+		encoded, err = b.shard.encode(e)
+		return err
+	})
+	return encoded, failure.Err()
 }
 
 // send puts the outputs of the steps that succeeded into the shard's outboxes, in the order of the steps.
@@ -101,7 +112,7 @@ func (b *batch) conclude() (replies []*messages.Reply) {
 			known := &messages.Remembered{Key: []byte(key), Payload: o.reply, At: b.now}
 			s.remembered[key], s.changes.Remembered = known, append(s.changes.Remembered, known)
 		}
-		replies = append(replies, &messages.Reply{Part: b.part.Number, Step: uint32(i), Payload: o.reply, Error: o.failure})
+		replies = append(replies, &messages.Reply{Part: b.part.Number, Step: b.firstStep + uint32(i), Payload: o.reply, Error: o.failure})
 	}
 	return replies
 }

@@ -2,21 +2,53 @@ package element
 
 import (
 	"encoding/binary"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// feedBytes of a public stream's latest events are kept for its subscribers.
-const feedBytes = 16 << 20
+const (
+	// feedBytes of a public stream's latest events are kept for its subscribers.
+	feedBytes = 16 << 20
+	// attentive is how recently a subscriber must have asked for more, for senders to wait for it.
+	attentive = 2 * time.Second
+)
 
 // feed is the state of the one shard that serves a public stream's subscribers.
-// Each subscriber keeps its own position, so a slow one costs nobody else.
+// Each subscriber keeps its own position.
 type feed struct {
 	first   int64 // the position of chunks[0]
 	chunks  [][]byte
 	bytes   int
 	waiting []*messages.Read
+	readers map[string]reader // by subscription
+}
+
+type reader struct {
+	position int64
+	asked    time.Time
+}
+
+// full reports whether more events would push out some that an attentive subscriber has yet to get.
+func (f *feed) full(now time.Time) bool {
+	if f.bytes < feedBytes/2 {
+		return false
+	}
+	for _, r := range f.readers {
+		if now.Sub(r.asked) <= attentive && r.position >= f.first && f.bytesFrom(r.position) > feedBytes/2 {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *feed) bytesFrom(position int64) (bytes int) {
+	for _, chunk := range f.chunks[position-f.first:] {
+		bytes += len(chunk) + partOverhead
+	}
+	return bytes
 }
 
 func (s *shard) publish(packed []byte) {
@@ -35,6 +67,13 @@ func (f *feed) add(chunk []byte) {
 		f.first++
 	}
 	f.chunks, f.bytes = append(f.chunks, chunk), f.bytes+len(chunk)+partOverhead
+}
+
+func (f *feed) note(subscription string, position int64, now time.Time) {
+	if f.readers == nil {
+		f.readers = map[string]reader{}
+	}
+	f.readers[subscription] = reader{position, now}
 }
 
 func (f *feed) pack() []byte {
@@ -63,20 +102,25 @@ func (s *shard) subscribe(read *messages.Read, wait bool) {
 		case binary.BigEndian.Uint64(read.Argument) != s.sender || position > end:
 			reading.Error = &messages.Error{Message: "the node that served the subscription has crashed, and events may have been missed"}
 		case position < f.first:
-			reading.Error = messages.ToError(messages.Errorf(messages.ErrLimit, "the subscriber fell over 16 MiB behind the stream, and has missed events"))
+			reading.Error = messages.ToError(messages.Errorf(messages.ErrLimit, "the subscriber has missed events: it fell behind by more than the fixed limit of 16 MiB"))
 		case position == end && wait:
 			f.waiting = append(f.waiting, read)
 			return
 		default:
+			f.note(read.Name, position, s.lane.now)
 			for reading.Count = position; reading.Count < end && len(reading.Value) < eventsBytes; reading.Count++ {
 				reading.Value = append(reading.Value, f.chunks[reading.Count-f.first]...)
 			}
 		}
 	}
+	if len(read.Argument) == 0 {
+		f.note(read.Name, end, s.lane.now)
+	}
 	s.lane.answer(read, []*shard{s}, reading)
 }
 
 func (s *shard) answerSubscribers() {
+	maps.DeleteFunc(s.feed.readers, func(_ string, r reader) bool { return s.lane.now.Sub(r.asked) > attentive })
 	waiting := s.feed.waiting
 	s.feed.waiting = nil
 	for _, read := range waiting {

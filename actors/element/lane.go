@@ -28,6 +28,7 @@ type lane struct {
 	shards  map[uint64]*shard
 	loading map[uint64]*loader
 	batch   batch
+	turns
 	rounds
 	sending
 	schedule
@@ -40,6 +41,8 @@ type lane struct {
 type kind struct {
 	*actors.HostedPE
 	behavior actors.Behavior // nil for a feed
+	// Until then its timers wait, because what they have emitted is piling up.
+	heldUntil time.Time
 }
 
 // rounds is a lane's exchange with the journal: one Commit at a time, while the next gathers.
@@ -69,7 +72,10 @@ func (l *lane) step(message messages.Message, clock func() time.Time) (out []mes
 	l.alone.RLock()
 	defer l.alone.RUnlock()
 	l.clock, l.now = clock, clock()
+	l.sliceEnd = l.now.Add(slice)
 	switch m := message.(type) {
+	case nil:
+		l.takeTurns()
 	case *messages.Events:
 		for _, part := range m.Parts {
 			l.receive(m.From, part)
@@ -91,22 +97,21 @@ func (l *lane) step(message messages.Message, clock func() time.Time) (out []mes
 	case *messages.Resend:
 		l.resendSoon(true)
 	case *messages.Throttle:
-		l.timersHeldUntil = l.now.Add(ThrottleTime)
+		for _, origin := range m.Origins {
+			if k := l.kinds[uint32(origin)]; k != nil && origin&messages.Transient == 0 {
+				k.heldUntil = l.now.Add(ThrottleTime)
+			}
+		}
 	}
 	if l.now = clock(); !l.now.Before(l.wakeAt) {
 		l.tick()
 	}
 	l.flush()
 	out, l.out = l.out, l.out[:0]
-	return out, l.wakeAt
-}
-
-func (l *lane) receive(from uint64, part *messages.Part) {
-	if s := l.serving(part.Shard); s != nil {
-		s.receive(from, part)
-	} else if part.Number > 0 {
-		l.acknowledge(from, messages.Refusal(part))
+	if len(l.waiting) > 0 {
+		return out, l.now.Add(sliceGap)
 	}
+	return out, l.wakeAt
 }
 
 func (l *lane) serving(id uint64) *shard {
@@ -164,7 +169,7 @@ func (l *lane) committed() {
 }
 
 func (l *lane) acknowledge(to uint64, ack *messages.Ack) {
-	if last := len(l.acks) - 1; last < 0 || l.acks[last].To != to {
+	if last := len(l.acks) - 1; last < 0 || l.acks[last].To != to || ack.SizeVT() > messages.PartBytes {
 		l.acks = append(l.acks, &messages.Acks{To: to})
 	}
 	acks := l.acks[len(l.acks)-1]

@@ -60,6 +60,8 @@ var (
 type rig struct {
 	*rapid.T
 	lane       *lane
+	now        time.Time
+	pace       time.Duration
 	epoch      uint64
 	journal    []*messages.Fragment
 	committing *messages.Commit
@@ -82,7 +84,10 @@ func (r *rig) restart() {
 }
 
 func (r *rig) step(m messages.Message) {
-	out, _ := r.lane.step(m, func() time.Time { return time.Unix(1, 0) })
+	out, _ := r.lane.step(m, func() time.Time {
+		r.now = r.now.Add(r.pace) // so that slices end within parts
+		return r.now
+	})
 	for _, message := range out {
 		switch m := message.(type) {
 		case *messages.Commit:
@@ -129,7 +134,7 @@ func (r *rig) send() { r.step(&messages.Events{Parts: r.client.Send(nil, r.clien
 
 func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := &rig{T: t}
+		r := &rig{T: t, now: time.Unix(1, 0), pace: rapid.SampledFrom([]time.Duration{0, slice / 3}).Draw(t, "pace")}
 		r.restart()
 		wantStates, wantReceipts, wantLetters, id := map[string][]int{}, []int(nil), 0, 0
 		t.Repeat(map[string]func(*rapid.T){
@@ -160,7 +165,8 @@ func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 				r.client.Rewind(true)
 				r.send()
 			},
-			"commit": func(*rapid.T) { r.commit() },
+			"next slice": func(*rapid.T) { r.step(nil) },
+			"commit":     func(*rapid.T) { r.commit() },
 			"acknowledge receipts": func(*rapid.T) {
 				acks := r.unacked
 				r.unacked = nil
@@ -175,6 +181,7 @@ func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 		})
 		for len(r.client.Parts) > 0 || r.committing != nil {
 			r.send()
+			r.step(nil)
 			r.commit()
 		}
 		r.restart()

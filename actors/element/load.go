@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -70,7 +71,7 @@ func (ld *loader) apply(record *messages.Record, size int) {
 	}
 	// What is kept is cloned, or it would keep the whole record alive.
 	for _, row := range record.Rows {
-		if s.rows[row.Sender] = proto.CloneOf(row); row.Number == 0 {
+		if s.rows[row.Sender] = proto.CloneOf(row); row.Seen == 0 {
 			delete(s.rows, row.Sender)
 		}
 	}
@@ -110,8 +111,11 @@ func (ld *loader) finish() {
 	s, l := ld.shard, ld.shard.lane
 	s.entries = make(map[string]*entry, len(ld.states))
 	for key, st := range ld.states {
-		state, err := s.decode(st.encoded)
-		if err != nil {
+		var state actors.State
+		if err := l.guard(identify(s.id, xxhash.Sum64String(key)), func() (err error) {
+			state, err = s.kind.behavior.Decode(st.encoded)
+			return err
+		}).Err(); err != nil {
 			state = &unreadable{bytes.Clone(st.encoded), fmt.Errorf("the stored state of %s %q does not fit its type: %w", s.kind.Signature.Name, key, err)}
 		}
 		s.entries[key] = &entry{key: key, state: state, last: st.last, events: st.events}
@@ -135,9 +139,4 @@ func (ld *loader) finish() {
 		s.handOver()
 	}
 	s.schedule()
-}
-
-func (s *shard) decode(encoded []byte) (state actors.State, err error) {
-	defer recoverInto(&err)
-	return s.kind.behavior.Decode(encoded)
 }

@@ -17,11 +17,10 @@ const (
 
 // schedule is the part of a lane that does things by the clock.
 type schedule struct {
-	wakeAt          time.Time
-	choresAt        time.Time
-	resendAt        time.Time // zero unless something is to be sent again
-	resendAll       bool
-	timersHeldUntil time.Time
+	wakeAt    time.Time
+	choresAt  time.Time
+	resendAt  time.Time // zero unless something is to be sent again
+	resendAll bool
 }
 
 func (l *lane) wakeBy(t time.Time) {
@@ -45,7 +44,7 @@ func (l *lane) tick() {
 	}
 	l.wakeAt = l.choresAt
 	resend := !l.resendAt.IsZero() && !l.now.Before(l.resendAt)
-	hold := l.now.Before(l.timersHeldUntil) || (!l.began.IsZero() && l.now.Sub(l.began) > stalled)
+	hold := !l.began.IsZero() && l.now.Sub(l.began) > stalled
 	for _, s := range l.shards {
 		if s.handedOver {
 			continue
@@ -79,7 +78,11 @@ func (l *lane) tick() {
 // due is the first multiple of a timer's period after it last ran. Ticks that were missed run as one.
 func (s *shard) due(timer int) time.Time {
 	period := s.kind.Timers[timer]
-	return time.Unix(0, s.ticks[timer]).Truncate(period).Add(period)
+	due := time.Unix(0, s.ticks[timer]).Truncate(period).Add(period)
+	if due.Before(s.kind.heldUntil) {
+		return s.kind.heldUntil
+	}
+	return due
 }
 
 func (s *shard) sweepAt() time.Time { return s.swept.Add(max(s.kind.TTL/2, 100*time.Millisecond)) }
@@ -115,13 +118,13 @@ func (s *shard) visit(kind messages.DeliveryKind, route uint32, chosen func(*ent
 			continue
 		}
 		if len(parts) == 0 || len(parts[len(parts)-1].Packed) >= messages.PartBytes {
-			parts = append(parts, &messages.Part{Shard: s.id})
+			parts = append(parts, &messages.Part{Shard: s.id, Origin: uint64(messages.ShardType(s.id))})
 		}
 		part := parts[len(parts)-1]
 		part.Packed = messages.AppendDelivery(part.Packed, kind, route, key, nil)
 	}
 	for _, part := range parts {
-		s.handle(part)
+		s.lane.batch.run(s, part, &messages.Row{}, time.Time{})
 	}
 	if len(parts) > 0 {
 		s.write()

@@ -25,6 +25,7 @@ type shard struct {
 	ticks      []int64
 	swept      time.Time
 	feed       feed
+	inbox      []arrival // parts that wait for the shard's turn
 
 	// sender is its name in others' rows. A volatile shard takes a new one after a crash, since it then numbers anew.
 	sender   uint64
@@ -55,48 +56,59 @@ func newShard(l *lane, id, epoch uint64) *shard {
 		entries: map[string]*entry{}, rows: map[uint64]*messages.Row{}, letters: map[uint64]*messages.DeadLetter{},
 		remembered: map[string]*messages.Remembered{}, outboxes: map[uint64]*outbox{}, origins: map[uint64]*origin{},
 	}
-	if s.volatile = s.kind.Signature.Volatile; s.volatile {
+	if s.volatile = l.index[messages.ShardType(id)].Signature.Volatile; s.volatile {
 		s.sender = rand.Uint64() | messages.Transient
 	}
 	return s
 }
 
-// receive handles a part if it is the sender's next, and acknowledges a repeat again.
-func (s *shard) receive(from uint64, part *messages.Part) {
+// receive handles a part if it is the sender's next, and acknowledges a repeat
+// again. It reports false if the lane's slice has ended before the part.
+func (s *shard) receive(from uint64, part *messages.Part) (done bool) {
 	row := s.rows[part.Sender]
 	if part.Number == 0 {
 		if row != nil && row.Number == part.Acked {
 			s.forget(part.Sender)
 			s.write()
 		}
-		return
+		return true
 	}
 	// A volatile shard that has crashed has no row, and goes on from what the sender knows to be done.
 	switch handled := max(row.GetNumber(), part.Acked); {
-	case part.Number > handled+1:
+	case part.Number > handled+1, part.Number == handled+1 && s.feed.full(s.lane.now):
 		s.lane.acknowledge(from, messages.Refusal(part))
-		return
+		return true
 	case part.Number == handled+1:
-		// Rows never change, since an acknowledgement that is on its way shares their replies.
-		open := slices.DeleteFunc(slices.Clone(row.GetReplies()), func(r *messages.Reply) bool { return r.Part <= part.Acked })
-		row = &messages.Row{Sender: part.Sender, Number: part.Number, Seen: s.lane.now.UnixNano(), Replies: append(open, s.handle(part)...)}
-		s.rows[part.Sender] = row
-		s.changes.Rows = append(s.changes.Rows, row)
-		s.write()
+		if row = s.advance(row, part); row.Number < part.Number {
+			return false
+		}
 	}
 	if o := s.origins[part.Sender]; o != nil && o.relaying > 0 {
 		o.waiting = from // its Flush must not return before the keys have their events
-		return
+	} else {
+		s.acknowledge(from, row)
 	}
-	s.acknowledge(from, row)
+	return true
 }
 
-func (s *shard) handle(part *messages.Part) []*messages.Reply {
+// advance handles as much of a part as the slice allows, and writes the sender's
+// new row. Rows never change, since an acknowledgement that is on its way shares their replies.
+func (s *shard) advance(earlier *messages.Row, part *messages.Part) *messages.Row {
+	row := &messages.Row{Sender: part.Sender, Number: part.Number - 1, Seen: s.lane.now.UnixNano()}
+	row.Replies = slices.DeleteFunc(slices.Clone(earlier.GetReplies()), func(r *messages.Reply) bool { return r.Part <= part.Acked })
+	if earlier.GetNumber() == row.Number {
+		row.Offset, row.Steps = earlier.GetOffset(), earlier.GetSteps()
+	}
 	if s.kind.behavior == nil {
 		s.publish(part.Packed)
-		return nil
 	}
-	return s.lane.batch.run(s, part)
+	if s.kind.behavior == nil || s.lane.batch.run(s, part, row, s.lane.sliceEnd) {
+		row.Number, row.Offset, row.Steps = part.Number, 0, 0
+	}
+	s.rows[part.Sender] = row
+	s.changes.Rows = append(s.changes.Rows, row)
+	s.write()
+	return row
 }
 
 func (s *shard) acknowledge(to uint64, row *messages.Row) {

@@ -59,6 +59,7 @@ type runner struct {
 }
 
 func (r *runner) serve(ctx context.Context, conn *transport.Conn) {
+	r.wakeAt = time.Now().Add(time.Hour)
 	r.timer = time.AfterFunc(time.Hour, func() { r.step(ctx, nil) })
 	defer r.timer.Stop()
 	_ = r.link.Serve(conn, func(frame messages.Frame) error {
@@ -91,7 +92,7 @@ func (r *runner) step(ctx context.Context, m messages.Message) {
 		r.link.Send(messages.Frame{Body: message})
 	}
 	clear(out)
-	if m == nil || !wakeAt.Equal(r.wakeAt) {
+	if m == nil || wakeAt.Before(r.wakeAt) { // never later, or a stream of messages would put it off for ever
 		r.wakeAt = wakeAt
 		r.timer.Reset(time.Until(wakeAt))
 	}

@@ -64,8 +64,9 @@ type router struct {
 	index messages.Index
 	hosts map[uint64]*messages.Host
 
-	life     *life
-	suspects map[uint64]*messages.Suspect
+	life      *life
+	suspects  map[uint64]*messages.Suspect
+	crashedAt time.Time
 
 	peers     map[string]*actor.PID // by node ID
 	paths     map[uint64]path       // back to each client, and each lane of another node
@@ -261,10 +262,9 @@ func (r *router) fromLane(ctx actor.Context, lane int, message messages.Message)
 
 func (r *router) throttle(m *messages.Throttle) {
 	for _, origin := range m.Origins {
-		if r.throttled[origin] = time.Now().Add(element.ThrottleTime); origin == 0 {
-			r.life.broadcast(m)
-		}
+		r.throttled[origin] = time.Now().Add(element.ThrottleTime)
 	}
+	r.life.broadcast(m) // for the origins that are timers
 }
 
 func (r *router) lose(ctx actor.Context, who *actor.PID) {

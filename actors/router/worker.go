@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +17,10 @@ const (
 	loadBytes = 1 << 20
 	// leaseWait allows for clocks that run at different rates.
 	leaseWait = element.Lease + element.Lease/10
-	// restartPause keeps a worker that cannot start from flooding the journal with tables.
+	// restartPause keeps a worker that dies young, with nothing to blame, from flooding the journal with tables.
 	restartPause = time.Second
+	// strikeLife keeps unrelated crashes from adding up against a bystander.
+	strikeLife = 10 * time.Minute
 )
 
 // life is one run of the element worker. It owns shards as a host of its own, so the next starts from the journal.
@@ -84,6 +87,7 @@ func (r *router) startWorker() {
 	l.started = true
 	l.broadcast(&messages.Setup{Host: l.host, Name: r.config.Name, PayloadLimit: r.config.PayloadLimit, Suspects: maps.Clone(r.suspects)})
 	r.config.Running.Go(func() {
+		began := time.Now()
 		exit := l.worker.Run(func(lane int, m messages.Message) {
 			commit, ok := m.(*messages.Commit)
 			if !ok {
@@ -95,7 +99,7 @@ func (r *router) startWorker() {
 			l.mu.Unlock()
 			l.batcher.Soon()
 		})
-		if !exit.Started {
+		if !slices.ContainsFunc(slices.Collect(maps.Values(exit.Notes)), func(note uint64) bool { return note != 0 }) && time.Since(began) < restartPause {
 			sleep(l.ctx, restartPause)
 		}
 		r.post(exit)
@@ -111,6 +115,10 @@ func sleep(ctx context.Context, d time.Duration) {
 
 func (r *router) crashed(exit *process.Exit) {
 	r.config.Log.Warn("the element worker ended; its shards will be loaded again", "cause", exit.Cause.Message)
+	if time.Since(r.crashedAt) > strikeLife {
+		clear(r.suspects)
+	}
+	r.crashedAt = time.Now()
 	for _, running := range exit.Notes {
 		if running != 0 {
 			r.suspects[running] = &messages.Suspect{Strikes: r.suspects[running].GetStrikes() + 1, Crash: exit.Cause}

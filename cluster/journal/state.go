@@ -140,8 +140,9 @@ func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
 // forgetSeized drops what a volatile shard left at its last handover, which is stale once its owner has died.
 func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
 	for _, t := range next.Types {
+		wasVolatile := s.index[t.ID()].GetSignature().GetVolatile()
 		for id, shard := range t.All() {
-			if _, stored := s.heads[id]; stored && t.Signature.Volatile && shard.Epoch != s.index.Shard(id).GetEpoch() {
+			if _, stored := s.heads[id]; stored && wasVolatile && shard.Epoch != s.index.Shard(id).GetEpoch() {
 				delete(s.heads, id)
 				must(batch.DeleteRange(position{}.key(id), lastPosition.key(id), nil))
 			}

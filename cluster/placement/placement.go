@@ -29,6 +29,7 @@ func Next(current *messages.Table, living []*messages.Presence, members []string
 	}
 	for _, t := range next.Types {
 		hosts := updateStores(t, living, members)
+		settleVolatility(t, current.Type(t.Signature.Name), living)
 		addHomes(t, hosts)
 		place(t, hosts, next)
 	}
@@ -59,14 +60,31 @@ func updateStores(t *messages.ElementType, living []*messages.Presence, members 
 		return !slices.Contains(members, store) || slices.ContainsFunc(living, func(p *messages.Presence) bool { return p.Store == store })
 	})
 	for _, p := range living {
-		if slices.ContainsFunc(p.Types, func(s *messages.ElementSignature) bool {
-			return s.Name == t.Signature.Name && s.Volatile == t.Signature.Volatile
-		}) {
+		if slices.ContainsFunc(p.Types, func(s *messages.ElementSignature) bool { return s.Name == t.Signature.Name }) {
 			hosts, t.Stores = append(hosts, p.Host), append(t.Stores, p.Store)
 		}
 	}
 	slices.Sort(t.Stores)
 	return hosts
+}
+
+// settleVolatility keeps a durable type durable, whatever a node says, or one
+// wrongly built node would delete its state. A volatile type becomes durable,
+// and starts empty, once the last node that defines it as volatile is gone.
+func settleVolatility(t, was *messages.ElementType, living []*messages.Presence) {
+	if was == nil || was.Signature.Volatile == t.Signature.Volatile {
+		return
+	}
+	if !was.Signature.Volatile || slices.ContainsFunc(living, func(p *messages.Presence) bool {
+		return slices.ContainsFunc(p.Types, func(s *messages.ElementSignature) bool { return s.Name == t.Signature.Name && s.Volatile })
+	}) {
+		t.Signature = proto.CloneOf(t.Signature)
+		t.Signature.Volatile = was.Signature.Volatile
+		return
+	}
+	for _, s := range t.Shards {
+		seize(t, s, 0)
+	}
 }
 
 // addHomes gives each node a shard for its keyless PE.

@@ -95,3 +95,27 @@ func TestATypeLivesOnTheNodesThatDefineIt(t *testing.T) {
 		t.Error("a type that nobody defines still reads its streams")
 	}
 }
+
+func TestADurableTypeStaysDurableAndAVolatileOneCanBecomeSo(t *testing.T) {
+	durable := &messages.ElementSignature{Name: "counter"}
+	table := settle(t, &messages.Table{}, []*messages.Presence{presence(1, counter)})
+	for _, step := range []struct {
+		living   []*messages.Presence
+		volatile bool
+	}{
+		{[]*messages.Presence{presence(1, counter), presence(2, durable)}, true},
+		{[]*messages.Presence{presence(2, durable)}, false},
+		{[]*messages.Presence{presence(3, counter)}, false},
+	} {
+		before := table.Types[0]
+		table = settle(t, table, step.living)
+		if after := table.Types[0]; after.Signature.Volatile != step.volatile {
+			t.Fatalf("with %v it is volatile: %v", step.living, !step.volatile)
+		}
+		for i, s := range table.Types[0].Shards {
+			if !step.volatile && (s.Epoch == before.Shards[i].Epoch || s.Owner == 0) {
+				t.Fatalf("%v became %v", before.Shards[i], s)
+			}
+		}
+	}
+}
