@@ -9,6 +9,9 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
+// maxHold is the most that holdBack can add to an Ask.
+const maxHold = 2 * time.Millisecond
+
 // queue is what the client has for one shard. Deliveries gather while a part is unacknowledged.
 type queue struct {
 	messages.Sequence
@@ -71,6 +74,10 @@ func (s *sender) drain(bool) bool {
 	s.mu.Lock()
 	send, outbox := s.send, s.outbox
 	s.outbox = nil
+	if len(outbox) == 0 && s.holdBack() {
+		s.mu.Unlock()
+		return true
+	}
 	events, size := &messages.Events{From: s.id}, 0
 	for i, q := range s.sendable {
 		if q.listed = false; len(q.Parts) == 0 && q.steps > 0 {
@@ -80,6 +87,7 @@ func (s *sender) drain(bool) bool {
 		events.Parts = q.Send(events.Parts, q.Last())
 		for _, part := range events.Parts[before:] {
 			size += len(part.Packed)
+			s.flying++
 		}
 		if size >= messageBytes || (i == len(s.sendable)-1 && size > 0) {
 			outbox, events, size = append(outbox, events), &messages.Events{From: s.id}, 0
@@ -93,6 +101,30 @@ func (s *sender) drain(bool) bool {
 		}
 	}
 	return true
+}
+
+// holdBack keeps a few Asks from leaving while more are about to be answered.
+// Every node splits a message, so without this batches crumble to single Asks.
+func (s *sender) holdBack() bool {
+	if len(s.sendable) == 0 || len(s.sendable[0].asks) == 0 || len(s.sendable) >= s.flying {
+		s.holding = false
+		return false
+	}
+	if !s.holding {
+		s.holding = true
+		s.holdTimer.Reset(maxHold)
+	}
+	return true
+}
+
+// stopHolding stops counting on the parts under way, which have proved slow.
+func (s *sender) stopHolding() {
+	s.mu.Lock()
+	if s.holding {
+		s.flying = 0
+	}
+	s.mu.Unlock()
+	s.batcher.Now()
 }
 
 // acknowledge reports whether any part was refused.
@@ -111,7 +143,10 @@ func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
 		for ; len(q.asks) > 0 && q.asks[0].part <= ack.Number; q.asks = q.asks[1:] {
 			q.asks[0].answer(&ack.Replies)
 		}
-		q.Ack(ack.Number, func(part *messages.Part) { s.bytes -= int64(len(part.Packed)) })
+		q.Ack(ack.Number, func(part *messages.Part) {
+			s.bytes -= int64(len(part.Packed))
+			s.flying = max(s.flying-1, 0)
+		})
 		if q.since = (time.Time{}); len(q.Parts) > 0 || q.steps > 0 {
 			s.list(q)
 		}

@@ -44,16 +44,19 @@ type sender struct {
 	// Layouts asked for, and answered.
 	asked, answered uint64
 
-	outlet   actors.Outlet
-	queues   map[uint64]*queue              // by shard
-	recent   [4 * messages.KeyShards]*queue // spares most events the map
-	ways     map[uint32]way                 // by type
-	sendable []*queue
-	urgent   bool // add has left the draining to its caller
-	bytes    int64
-	methods  map[*messages.Signature]checkedMethod
-	reads    map[uint64]*read
-	lastRead uint64
+	outlet    actors.Outlet
+	queues    map[uint64]*queue              // by shard
+	recent    [4 * messages.KeyShards]*queue // spares most events the map
+	ways      map[uint32]way                 // by type
+	sendable  []*queue
+	flying    int // parts that are sent and expected back soon
+	holding   bool
+	holdTimer *time.Timer
+	urgent    bool // add has left the draining to its caller
+	bytes     int64
+	methods   map[*messages.Signature]checkedMethod
+	reads     map[uint64]*read
+	lastRead  uint64
 }
 
 // trouble is why calls are not being answered.
@@ -81,6 +84,7 @@ func (c *Client) sender() (*sender, error) {
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 		s.outlet = actors.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
 		s.batcher.Drain = s.drain
+		s.holdTimer = time.AfterFunc(maxHold, s.stopHolding)
 		s.start()
 		c.elements.Store(s)
 	}
