@@ -102,7 +102,7 @@ func (s *shard) subscribe(read *messages.Read, wait bool) {
 		case binary.BigEndian.Uint64(read.Argument) != s.sender || position > end:
 			reading.Error = &messages.Error{Message: "the node that served the subscription has crashed, and events may have been missed"}
 		case position < f.first:
-			reading.Error = messages.ToError(messages.Errorf(messages.ErrLimit, "the subscriber has missed events: it fell behind by more than the fixed limit of 16 MiB"))
+			reading.Error = messages.ToError(messages.Errorf(messages.ErrLimit, "the subscriber has missed events: it fell behind by over the fixed limit, 16 MiB"))
 		case position == end && wait:
 			f.waiting = append(f.waiting, read)
 			return
