@@ -124,6 +124,15 @@ var registerModel = porcupine.Model{
 	},
 }
 
+// outlast repeats a call that has met no quorum, as it may while every node restarts on a busy machine.
+func outlast[T any](call func() (T, error)) T {
+	for attempt := 1; ; attempt++ {
+		if v, err := call(); !errors.Is(err, client.ErrNoQuorum) || attempt == 5 {
+			return must(v, err)
+		}
+	}
+}
+
 // runBank makes transfers and Asks from two clients while each fault passes in turn, and checks everything afterwards.
 func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 	const registers = 6
@@ -148,7 +157,7 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 				balances[to] += amount
 				mu.Unlock()
 			}
-			must(0, c.Settle(ctx))
+			outlast(func() (int, error) { return 0, c.Settle(ctx) })
 		})
 	}
 	for caller := range steps {
@@ -158,9 +167,11 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 			for ; !done.Load(); time.Sleep(5 * time.Millisecond) {
 				op := porcupine.Operation{ClientId: caller, Input: int64(0), Call: time.Now().UnixNano()}
 				if step := steps[caller].Add(1); step%2 == 1 {
-					op.Input, op.Output = step, must(client.Ask(ctx, c, adjust, key, step))
+					op.Input, op.Output = step, outlast(func() (int64, error) {
+						return client.Ask(ctx, c, adjust, key, step, client.IdempotencyKey(fmt.Sprint(caller, " ", step)))
+					})
 				} else {
-					op.Output = must(c.QueryPE(ctx, "account", key, "Balance")).Values["Balance"]
+					op.Output = outlast(func() (client.Answer, error) { return c.QueryPE(ctx, "account", key, "Balance") }).Values["Balance"]
 				}
 				op.Return = time.Now().UnixNano()
 				mu.Lock()

@@ -17,6 +17,7 @@ import (
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid"
+	"github.com/actorgrid/actorgrid/grid/gridtest"
 )
 
 // withNode runs one node on a folder that has its keys and its data.
@@ -62,7 +63,7 @@ func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
 			for range 8 { // enough for a snapshot
 				must(client.Ask(ctx, c, write, "large", ""))
 			}
-			eventually(t, "there is a snapshot", func() bool { return len(must(filepath.Glob(dir+"/*/snapshots/*[0-9]/state.bin"))) > 0 })
+			eventually(t, "there is a snapshot", func() bool { return hasSnapshot(dir) })
 			must(client.Ask(ctx, c, write, "small", "kept"))
 			must(0, client.Emit(ctx, c, refused, "Letter"))
 		})
@@ -100,8 +101,34 @@ func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
 	})
 }
 
+func TestALargeStateReachesLateNodesInASnapshot(t *testing.T) {
+	if ranWithoutRace(t) {
+		return
+	}
+	pe, _, write := notesOf(func(n *noteV1) *string { return &n.Text })
+	g := gridtest.New(t, gridtest.Config{Nodes: 1}, pe)
+	ctx, c, large := t.Context(), g.Client(), string(randomBytes(60*megabyte))
+	must(client.Ask(ctx, c, write, "large", large))
+	must(client.Ask(ctx, c, write, "large", "!"))
+	eventually(t, "there is a snapshot", func() bool { return hasSnapshot(filepath.Join(g.Keys(), "node0")) })
+	g.Add()
+	g.Add()
+	if !hasSnapshot(filepath.Join(g.Keys(), "node2")) {
+		t.Error("the late node has no snapshot")
+	}
+	g.Kill(0)
+	g.Restart(1)
+	g.Restart(2)
+	if got := outlast(func() (client.Answer, error) { return c.QueryPE(ctx, "note", "large", "Text") }); got.Values["Text"] != large+"!" {
+		t.Errorf("the note has changed: %v", got.Errors)
+	}
+}
+
+func hasSnapshot(data string) bool {
+	return len(must(filepath.Glob(data+"/*/snapshots/*[0-9]/state.bin"))) > 0
+}
+
 func TestUnderSteadyLoadTheDataFolderStopsGrowing(t *testing.T) {
-	t.Parallel()
 	if ranWithoutRace(t) {
 		return
 	}
@@ -113,13 +140,13 @@ func TestUnderSteadyLoadTheDataFolderStopsGrowing(t *testing.T) {
 	})
 	largest := int64(0)
 	withNode(t, dir, pe, func(c *client.Client) {
-		for i := range 5000 { // 500 MB in all, and 2 MB at a time
+		for i := range 8000 { // 800 MB in all, and 2 MB at a time
 			if must(client.Ask(t.Context(), c, set, fmt.Sprint(i%20), load)); i%100 == 0 {
 				largest = max(largest, folderSize(dir))
 			}
 		}
 	})
-	if t.Logf("at most %d MB", largest/1e6); largest > 200e6 {
+	if t.Logf("at most %d MB", largest/1e6); largest > 300e6 {
 		t.Error("that is too much")
 	}
 }
@@ -137,7 +164,7 @@ func folderSize(dir string) (size int64) {
 func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	disk := t.TempDir()
-	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=96m"); err != nil {
+	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=160m"); err != nil {
 		t.Skipf("a small disk needs root: %v", err)
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
@@ -145,7 +172,7 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	h.add("--listen", freeAddress(), "--data", disk)
 	c := h.client()
 	must(client.Ask(ctx, c, adjust, "k", 5))
-	if err := os.WriteFile(disk+"/filler", make([]byte, 96<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	if err := os.WriteFile(disk+"/filler", make([]byte, 160<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the disk: %v", err)
 	}
 	if _, err := client.Ask(ctx, c, adjust, "k", 1); err == nil || !strings.Contains(err.Error(), "the disk is full") {

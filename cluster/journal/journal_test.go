@@ -185,8 +185,11 @@ func TestATornOrZeroedTailCostsOnlyItsOwnEntry(t *testing.T) {
 		for index := range uint64(3) {
 			must(log.StoreLog(&raft.Log{Index: index + 1, Data: bytes.Repeat([]byte{'a' + byte(index)}, 1000)}))
 		}
+		crashed := t.TempDir()
+		must(os.CopyFS(crashed, os.DirFS(dir)))
 		must(log.Close())
-		segment := check(filepath.Glob(filepath.Join(dir, "*.wal")))[0]
+		dir = crashed
+		segment := check(filepath.Glob(filepath.Join(dir, "*.log")))[0]
 		content := check(os.ReadFile(segment))
 		copy(content[bytes.Index(content, []byte("cccc"))+500:], bytes.Repeat([]byte{filler}, 400))
 		must(os.WriteFile(segment, content, 0o600))
@@ -197,5 +200,30 @@ func TestATornOrZeroedTailCostsOnlyItsOwnEntry(t *testing.T) {
 		}
 		must(log.StoreLog(&raft.Log{Index: 3}))
 		must(log.Close())
+	}
+}
+
+// A new leader makes a replica drop the entries that were never committed.
+func TestALogWhoseTailWasReplacedOpensWhole(t *testing.T) {
+	dir := t.TempDir()
+	log := check(openLog(dir, hclog.NewNullLogger()))
+	for index := range uint64(5) {
+		must(log.StoreLog(&raft.Log{Index: index + 1, Term: 1, Type: raft.LogConfiguration, Data: []byte("old")}))
+	}
+	must(log.DeleteRange(3, 5))
+	must(log.StoreLog(&raft.Log{Index: 3, Term: 2, Data: []byte("new")}))
+	must(log.DeleteRange(1, 1))
+	must(log.SetUint64([]byte("term"), 2))
+	must(log.Close())
+
+	log = check(openLog(dir, hclog.NewNullLogger()))
+	defer log.Close()
+	var second, third raft.Log
+	must(log.GetLog(2, &second))
+	must(log.GetLog(3, &third))
+	got := fmt.Sprintf("%d-%d %v %s %d %s %d %v", check(log.FirstIndex()), check(log.LastIndex()),
+		second.Type, second.Data, third.Term, third.Data, check(log.GetUint64([]byte("term"))), log.GetLog(4, &third))
+	if got != "2-3 LogConfiguration old 2 new 2 log not found" {
+		t.Errorf("got %s", got)
 	}
 }

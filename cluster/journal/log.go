@@ -1,73 +1,50 @@
 package journal
 
 import (
+	"bytes"
+	"context"
+	"encoding/binary"
 	"errors"
-	"fmt"
-	stdlog "log"
-	"os"
-	"path/filepath"
-	"sync/atomic"
-	"syscall"
-	"time"
+	"math"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
-	"github.com/hashicorp/raft-wal/metadb"
 
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-const (
-	segmentBytes = 4 << 20
-	// reserve is the disk space that records leave free. Neither the log nor the
-	// state store can go on after a failed write, and elections and reads must.
-	reserve = 32 << 20
+// reserve is the disk space that records leave free. A store cannot go on
+// after a failed write, and elections and reads must.
+const reserve = 64 << 20
 
-	// The log is compacted once it outgrows both these and twice the last snapshot.
-	compactBytes   = 32 << 20
-	compactEntries = 20_000
-	// trailingBytes stay in the log, so that a replica that is a little behind needs no snapshot.
-	trailingBytes = 8 << 20
+// The first byte of a key, and the bytes before an entry's data: its term and its type.
+const (
+	entryPrefix  = 'e'
+	stablePrefix = 's'
+	entryHeader  = 9
 )
 
-// A dependency of raft-wal redirects the standard logger when it is loaded. Users' programs must not notice.
-func init() {
-	stdlog.SetOutput(os.Stderr)
-	stdlog.SetFlags(stdlog.LstdFlags)
-}
-
-// logStore is raft-wal with a guard against a full disk.
+// logStore keeps Raft's log and votes, with a guard against a full disk.
 type logStore struct {
-	*wal.WAL
-	meta   *metadb.BoltMetaDB
-	dir    string
-	log    hclog.Logger
-	broken atomic.Pointer[error]
+	db  *pebble.DB
+	dir string
 }
 
 func openLog(dir string, log hclog.Logger) (*logStore, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	db, err := pebble.Open(dir, storeOptions(log))
+	if err != nil {
 		return nil, err
 	}
-	meta := &metadb.BoltMetaDB{}
-	opened, err := wal.Open(dir, wal.WithSegmentSize(segmentBytes), wal.WithLogger(log), wal.WithMetaStore(meta))
-	if err != nil {
-		return nil, errors.Join(err, meta.Close())
-	}
-	return &logStore{WAL: opened, meta: meta, dir: dir, log: log}, nil
+	return &logStore{db: db, dir: dir}, nil
 }
 
-// Close also closes the meta store, which raft-wal leaves open and locked.
-func (s *logStore) Close() error { return errors.Join(s.WAL.Close(), s.meta.Close()) }
+func (s *logStore) Close() error { return s.db.Close() }
 
-// room says why the log cannot be written, or the disk has less than that many bytes free.
+// room says so if the disk has less than that many bytes free.
 func (s *logStore) room(bytes int64) error {
-	if broken := s.broken.Load(); broken != nil {
-		return *broken
-	}
 	usage, err := vfs.Default.GetDiskUsage(s.dir)
 	if err == nil && int64(usage.AvailBytes) < bytes {
 		return messages.Errorf(messages.ErrLimit, "the disk is full: %s has %s free, and the journal keeps %s in reserve",
@@ -75,6 +52,8 @@ func (s *logStore) room(bytes int64) error {
 	}
 	return nil
 }
+
+func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
 
 func (s *logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
@@ -87,41 +66,93 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	if err := s.room(size); err != nil {
 		return err
 	}
-	err := s.WAL.StoreLogs(entries)
-	if _, failed := errors.AsType[syscall.Errno](err); failed {
-		// raft-wal keeps the failed entries in its buffer, and would write them out with the next.
-		err = fmt.Errorf("the journal's log cannot be written until the node is restarted: %w", err)
-		s.broken.Store(&err)
-		s.log.Error(err.Error())
-	}
-	return err
-}
-
-func openSnapshots(dir string, log hclog.Logger) (raft.SnapshotStore, error) {
-	// Raft leaves behind a snapshot that a crash has cut short.
-	drafts, _ := filepath.Glob(filepath.Join(dir, "snapshots", "*.tmp"))
-	for _, draft := range drafts {
-		if err := os.RemoveAll(draft); err != nil {
-			return nil, err
+	batch := s.db.NewBatch()
+	defer batch.Close()
+	for _, entry := range entries {
+		key := entryKey(entry.Index)
+		op := batch.SetDeferred(len(key), entryHeader+len(entry.Data))
+		copy(op.Key, key)
+		binary.BigEndian.PutUint64(op.Value, entry.Term)
+		op.Value[entryHeader-1] = byte(entry.Type)
+		copy(op.Value[entryHeader:], entry.Data)
+		if err := op.Finish(); err != nil {
+			return err
 		}
 	}
-	return raft.NewFileSnapshotStoreWithLogger(dir, 1, log)
+	return batch.Commit(pebble.Sync)
 }
 
-// compact takes snapshots in proportion to what is written, so that their cost per record is bounded.
-func (j *Journal) compact() {
-	j.every(200*time.Millisecond, nil, func() {
-		bytes, entries, last := j.state.loggedBytes.Load(), j.state.loggedEntries.Load(), j.state.snapshotBytes.Load()
-		if max(bytes, entries*(compactBytes/compactEntries)) < max(compactBytes, 2*last) || j.log.room(last+bytes+reserve) != nil {
-			return
-		}
-		settings := j.raft.ReloadableConfig()
-		settings.TrailingLogs = uint64(min(entries*trailingBytes/max(bytes, 1), compactEntries/4)) + 1
-		if err := errors.Join(j.raft.ReloadConfig(settings), j.raft.Snapshot().Error()); err != nil {
-			j.config.Log.Debug("no snapshot was taken", "error", err)
-			return
-		}
-		j.state.loggedBytes.Add(-bytes)
-		j.state.loggedEntries.Add(-entries)
-	})
+func (s *logStore) GetLog(index uint64, entry *raft.Log) error {
+	value, err := s.read(entryKey(index))
+	if err != nil {
+		return err
+	}
+	if len(value) < entryHeader {
+		return raft.ErrLogNotFound
+	}
+	*entry = raft.Log{Index: index, Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[entryHeader-1]), Data: value[entryHeader:]}
+	return nil
+}
+
+// read returns nil for a key that is not there.
+func (s *logStore) read(key []byte) ([]byte, error) {
+	value, borrowed, err := s.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer borrowed.Close()
+	return bytes.Clone(value), nil
+}
+
+func (s *logStore) FirstIndex() (uint64, error) { return s.end((*pebble.Iterator).First) }
+func (s *logStore) LastIndex() (uint64, error)  { return s.end((*pebble.Iterator).Last) }
+
+func (s *logStore) end(seek func(*pebble.Iterator) bool) (index uint64, err error) {
+	entries, err := s.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(0), UpperBound: entryKey(math.MaxUint64)})
+	if err != nil {
+		return 0, err
+	}
+	if seek(entries) {
+		index = binary.BigEndian.Uint64(entries.Key()[1:])
+	}
+	return index, entries.Close()
+}
+
+func (s *logStore) DeleteRange(first, last uint64) error {
+	return s.db.DeleteRange(entryKey(first), entryKey(last+1), pebble.Sync)
+}
+
+// reclaim frees the space of the deleted head. Pebble would not by itself, since the log's files never overlap.
+func (s *logStore) reclaim(ctx context.Context) error {
+	first, err := s.FirstIndex()
+	if err != nil || first == 0 {
+		return err
+	}
+	return s.db.Compact(ctx, entryKey(0), entryKey(first), false)
+}
+
+// IsMonotonic has Raft clear the log when it installs a snapshot, so that the log never has a gap.
+func (s *logStore) IsMonotonic() bool { return true }
+
+func (s *logStore) Set(key, value []byte) error {
+	return s.db.Set(append([]byte{stablePrefix}, key...), value, pebble.Sync)
+}
+
+func (s *logStore) Get(key []byte) ([]byte, error) {
+	return s.read(append([]byte{stablePrefix}, key...))
+}
+
+func (s *logStore) SetUint64(key []byte, value uint64) error {
+	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
+}
+
+func (s *logStore) GetUint64(key []byte) (uint64, error) {
+	value, err := s.Get(key)
+	if len(value) != 8 {
+		return 0, err
+	}
+	return binary.BigEndian.Uint64(value), nil
 }

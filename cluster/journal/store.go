@@ -8,13 +8,21 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-func openStore(dir string, log hclog.Logger) (*pebble.DB, error) {
+// storeOptions suit both the log and the state.
+func storeOptions(log hclog.Logger) *pebble.Options {
 	options := &pebble.Options{
-		DisableWAL: true, FS: unsynced{vfs.Default}, MemTableSize: 8 << 20, FormatMajorVersion: pebble.FormatNewest, Logger: storeLogger{log},
-		// Most records are obsolete soon and few are ever read, so compacting late saves most of it.
+		// The format is named, so that a newer Pebble does not change the log's by itself.
+		FormatMajorVersion: pebble.FormatWALSyncChunks, MemTableSize: 8 << 20, Logger: storeLogger{log},
+		// Most of what is written is obsolete soon and never read, so compacting late saves most of it.
 		L0CompactionThreshold: 12, L0StopWritesThreshold: 100,
 	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	return options
+}
+
+func openStore(dir string, log hclog.Logger) (*pebble.DB, error) {
+	options := storeOptions(log)
+	options.DisableWAL, options.FS = true, unsynced{vfs.Default}
 	return pebble.Open(dir, options)
 }
 
