@@ -72,23 +72,7 @@ func (r *Registry) Signatures() []*messages.Signature {
 type Hosted struct {
 	Signature *messages.Signature
 	PerSlot   bool
-	Enter     func(ctx context.Context, common []byte) (Entered, error)
-}
-
-// Entered is an Instance that works on payloads.
-type Entered interface {
-	Update(ctx context.Context, update []byte) error
-	// Reset reports false if the instance has no way to rewind.
-	Reset(ctx context.Context) (bool, error)
-	Invoker() Invoker
-	Close() error
-}
-
-// Invoker runs an instance's tasks on one goroutine.
-type Invoker interface {
-	// Invoke's result is valid until the next call.
-	Invoke(ctx context.Context, input []byte) ([]byte, error)
-	Release()
+	Enter     func(ctx context.Context, common []byte, format messages.Format) (Entered, error)
 }
 
 func (s *Service[C, U, In, Out]) register(r *Registry) error {
@@ -101,77 +85,4 @@ func (s *Service[C, U, In, Out]) register(r *Registry) error {
 	signature, _ := s.Wire()
 	r.Services[s.name] = &Hosted{Signature: signature, PerSlot: s.perSlot, Enter: s.enterPayload}
 	return nil
-}
-
-func (s *Service[C, U, In, Out]) enterPayload(ctx context.Context, payload []byte) (Entered, error) {
-	common, err := s.codecs.Common.Decode(payload)
-	if err != nil {
-		return nil, err
-	}
-	instance, err := s.enter(ctx, common)
-	if err != nil {
-		return nil, err
-	}
-	if instance == nil {
-		return nil, errors.New("it returned no instance")
-	}
-	// Enter may be declared to return an interface, which hid this type until now.
-	if err := checkOptionalMethods(reflect.TypeOf(instance)); err != nil {
-		return nil, err
-	}
-	return &entered[C, U, In, Out]{s.codecs, instance}, nil
-}
-
-type entered[C, U, In, Out any] struct {
-	codecs   Codecs[C, U, In, Out]
-	instance Instance[U, In, Out]
-}
-
-func (e *entered[C, U, In, Out]) Update(ctx context.Context, payload []byte) error {
-	update, err := e.codecs.Update.Decode(payload)
-	if err != nil {
-		return err
-	}
-	return e.instance.Update(ctx, update)
-}
-
-func (e *entered[C, U, In, Out]) Reset(ctx context.Context) (bool, error) {
-	if r, ok := e.instance.(resetter); ok {
-		return true, r.Reset(ctx)
-	}
-	return false, nil
-}
-
-func (e *entered[C, U, In, Out]) Close() error {
-	if c, ok := e.instance.(closer); ok {
-		return c.Close()
-	}
-	return nil
-}
-
-func (e *entered[C, U, In, Out]) Invoker() Invoker {
-	return &invoker[U, In, Out]{e.instance, e.codecs.Input.Coder(), e.codecs.Output.Coder()}
-}
-
-type invoker[U, In, Out any] struct {
-	instance Instance[U, In, Out]
-	input    *codec.Coder[In]
-	output   *codec.Coder[Out]
-}
-
-func (i *invoker[U, In, Out]) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
-	in, err := i.input.Decode(payload)
-	if err != nil {
-		return nil, err
-	}
-	out, err := i.instance.Invoke(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	return i.output.Encode(out)
-}
-
-func (i *invoker[U, In, Out]) Release() {
-	i.input.Release()
-	i.output.Release()
 }

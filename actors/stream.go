@@ -1,10 +1,7 @@
 package actors
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
 	"slices"
 	"sync"
 
@@ -106,23 +103,11 @@ func (s *Stream[E]) hosted() HostedInput {
 }
 
 func (s *Stream[E]) fromJSON(texts []byte) (payloads []byte, count int64, err error) {
-	// One decoder for all of them is several times as fast as one each.
-	var joined []byte
-	var ends []int64
-	for text, rest, ok := messages.CutField(texts); ok; text, rest, ok = messages.CutField(rest) {
-		joined = append(joined, bytes.TrimSpace(text)...)
-		joined, ends = append(joined, '\n'), append(ends, int64(len(joined)))
-	}
-	decoder := json.NewDecoder(bytes.NewReader(joined))
-	decoder.DisallowUnknownFields()
+	var reader codec.JSON[E]
 	events := s.codec.Coder()
 	defer events.Release()
-	for _, end := range ends {
-		var e E
-		err := decoder.Decode(&e)
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || decoder.InputOffset() > end || (err == nil && decoder.InputOffset() < end) {
-			err = errors.New("it is not exactly one JSON value")
-		}
+	for text, rest, ok := messages.CutField(texts); ok; text, rest, ok = messages.CutField(rest) {
+		e, err := reader.Decode(text)
 		var payload []byte
 		if err == nil {
 			payload, err = events.Encode(e)

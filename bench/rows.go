@@ -20,6 +20,11 @@ var rows = []row{
 	{name: "skew-clumped", detailOf: "skew", unit: "s", ours: mapSkewed(longClumped), peerName: "greedy schedule", peer: greedy(longClumped), atMost: 1.1},
 	{name: "common", unit: "s", ours: spreadCommon, peerName: "two TLS copies", peer: copyTwice, atMost: 1.3},
 	{name: "update", unit: "µs", ours: updateLatency, peerName: "our latency", peer: callLatency(0.5), atMost: 3},
+	{name: "durable", unit: "tasks/s", ours: mapDurable, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
+	{name: "durable-detached", detailOf: "durable", unit: "tasks/s", ours: submitAndCollect, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow)},
+	{name: "sessions", unit: "tasks/s", ours: amongIdleSessions(1000), peerName: "our tasks", peer: mapBytes(64, 4e6), atLeast: 0.8},
+	{name: "nested", unit: "forks/s", ours: forkRate},
+	{name: "map-cli", unit: "tasks/s", ours: mapCommand, peerName: "decoding the JSON", peer: decodeTrades},
 	{name: "recovery", unit: "s", ours: sessionRecovery, atMost: 0.5},
 	{name: "recovery-pes", detailOf: "recovery", unit: "s", ours: elementRecovery, atMost: 2},
 

@@ -45,21 +45,25 @@ func sequence[T any](count int, at func(int) T) iter.Seq[T] {
 // mapRate is the tasks a second of one Map, from a cold session to its last result.
 func mapRate[In, Out any](service *actors.Service[actors.None, actors.None, In, Out], count int, input func(int) In, right func(int, Out) bool) trial {
 	return withSession(service, func(ctx context.Context, s *client.Session[actors.None, In, Out]) (float64, error) {
-		began, next := time.Now(), 0
-		for r, err := range s.Map(ctx, sequence(count, input)) {
-			if err != nil {
-				return 0, err
-			}
-			if !right(next, r.Value) {
-				return 0, errWrongResult
-			}
-			next++
+		return timeMap(ctx, s, count, input, right)
+	})
+}
+
+func timeMap[In, Out any](ctx context.Context, s *client.Session[actors.None, In, Out], count int, input func(int) In, right func(int, Out) bool) (float64, error) {
+	began, next := time.Now(), 0
+	for r, err := range s.Map(ctx, sequence(count, input)) {
+		if err != nil {
+			return 0, err
 		}
-		if next != count {
+		if !right(next, r.Value) {
 			return 0, errWrongResult
 		}
-		return perSecond(count, began), nil
-	})
+		next++
+	}
+	if next != count {
+		return 0, errWrongResult
+	}
+	return perSecond(count, began), nil
 }
 
 func perSecond(count int, began time.Time) float64 {

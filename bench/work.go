@@ -19,7 +19,7 @@ var (
 	occupyService = actors.NewFunc("occupy", func(_ context.Context, d time.Duration) (time.Duration, error) { return occupy(d), nil })
 	dataService   = actors.NewService("data", enterData)
 
-	definitions = []actors.Definition{echoService, tradeService, spinService, occupyService, dataService}
+	definitions = []actors.Definition{echoService, tradeService, spinService, occupyService, dataService, actors.Implement(treeService, enterTree)}
 )
 
 // numbered makes payloads that start with their task's index. Each is valid until the next.

@@ -3,22 +3,24 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
+
+// movePause is between attempts to find a durable session that is changing nodes.
+const movePause = 25 * time.Millisecond
 
 // clientActor speaks for one delegate. It opens the session, passes on what
 // comes back, and opens it again under a higher generation when its node dies.
 type clientActor struct {
 	*delegate
-	opened     chan struct{} // closed when generation 0 is open
+	service    string
 	generation uint64
 	link       link
 	// peer is the node's reception while opening, then the session actor. It is nil while dialling.
@@ -36,28 +38,32 @@ type (
 	closeSession struct{}
 )
 
-// openSession returns once a node has accepted the session. Its common data may still be on its way.
-func (c *Client) openSession(ctx context.Context, open *messages.Open, common []byte) (*delegate, error) {
-	open.Session, open.Common = rand.Text(), blobs.Describe(common)
-	d := &delegate{client: c, open: open, stopped: make(chan struct{}), nodes: map[string]string{}}
-	d.ctx, d.cancel = context.WithCancelCause(context.Background())
-	d.batcher.Drain = d.drain
-	d.contents = map[uint64]content{}
-	d.keep(0, open.Common, common)
-	if err := c.track(d); err != nil {
-		return nil, err
+// connect returns once a node has accepted the session. Its common data may still be on its way, unless it is durable.
+func (d *delegate) connect(ctx context.Context) (err error) {
+	if d.durable != nil {
+		if d.durable.sender, err = d.client.sender(); err != nil {
+			return err
+		}
+		d.dialer = d.durable.sender.dialer
 	}
-
-	a := &clientActor{delegate: d, opened: make(chan struct{}), stopUploads: func() {}}
-	c.dialer.network.System.Root.Spawn(transport.Props(func() actor.Actor { return a }))
-	select {
-	case <-a.opened:
-		return d, nil
-	case <-d.ctx.Done():
-	case <-ctx.Done():
-		d.end(ctx.Err())
+	if err := d.client.track(d); err != nil {
+		return err
 	}
-	return nil, context.Cause(d.ctx)
+	a := &clientActor{delegate: d, service: d.open.Service.GetName(), stopUploads: func() {}}
+	d.dialer.network.System.Root.Spawn(transport.Props(func() actor.Actor { return a }))
+	if d.durable != nil {
+		err = d.patiently(ctx, func() bool { return d.ready })
+	} else {
+		err = d.moved.await(ctx, d.ctx, func() bool {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			return d.ready
+		})
+	}
+	if err != nil {
+		d.end(err)
+	}
+	return err
 }
 
 func (a *clientActor) Receive(ctx actor.Context) {
@@ -65,14 +71,25 @@ func (a *clientActor) Receive(ctx actor.Context) {
 	case *messages.Results:
 		a.receive(m)
 	case *messages.Logged:
-		a.logged.Store(max(a.logged.Load(), m.Version))
-		a.moved.notify()
+		if a.durable == nil {
+			a.logged.Store(max(a.logged.Load(), m.Version))
+			a.moved.notify()
+		}
 		a.upload(a.uploads, m.Version)
+	case *messages.Stored:
+		a.confirm(m)
+	case *messages.Fetched:
+		a.takeFetched(m)
+	case *messages.Resend: // the durable session is between two nodes
+		if a.peer.GetId() == messages.Reception && ctx.Sender().Address == a.peer.Address {
+			a.watch(ctx, nil)
+			a.dial(movePause)
+		}
 	case *actor.Started:
 		a.mu.Lock()
 		a.post = transport.Poster(ctx)
 		a.mu.Unlock()
-		a.dial(false)
+		a.dial(0)
 	case connected:
 		a.connected(ctx, m)
 	case *messages.Opened:
@@ -82,10 +99,11 @@ func (a *clientActor) Receive(ctx actor.Context) {
 			a.lost()
 		}
 	case closeSession:
-		if a.peer != nil && a.peer.Id != messages.Reception {
-			ctx.Request(a.peer, &messages.Close{})
-		}
+		a.close(ctx)
 	case *messages.Ended:
+		if a.durable != nil {
+			a.ended(m.Error.Err())
+		}
 		a.end(cmp.Or(m.Error.Err(), errSessionClosed))
 		ctx.Stop(ctx.Self())
 	case *actor.Stopping:
@@ -96,12 +114,23 @@ func (a *clientActor) Receive(ctx actor.Context) {
 	}
 }
 
-func (a *clientActor) dial(afterPause bool) {
+// close tells the session actor that the delegate has ended. A durable session only loses its client.
+func (a *clientActor) close(ctx actor.Context) {
+	switch {
+	case a.peer == nil || a.peer.Id == messages.Reception:
+	case a.durable != nil:
+		ctx.Stop(ctx.Self())
+	default:
+		ctx.Request(a.peer, &messages.Close{})
+	}
+}
+
+func (a *clientActor) dial(pause time.Duration) {
 	go func() {
-		if afterPause {
-			sleep(a.ctx, retryPause)
+		if pause > 0 {
+			sleep(a.ctx, pause)
 		}
-		l, err := a.client.dialer.reconnect(a.ctx)
+		l, err := a.dialer.reconnect(a.ctx)
 		a.post(connected{l, err})
 	}()
 }
@@ -110,6 +139,11 @@ func (a *clientActor) connected(ctx actor.Context, m connected) {
 	if m.err != nil {
 		a.end(m.err)
 	}
+	if a.durable != nil {
+		if t := a.durable.sender.trouble.Load(); t != nil && time.Since(t.since) > messages.ClientGrace {
+			a.end(t.cause)
+		}
+	}
 	if a.ctx.Err() != nil {
 		ctx.Stop(ctx.Self())
 		return
@@ -117,7 +151,11 @@ func (a *clientActor) connected(ctx actor.Context, m connected) {
 	a.mu.Lock()
 	open := &messages.Open{
 		Session: a.open.Session, Generation: a.generation, Service: a.open.Service, Common: a.open.Common, Pinned: a.open.Pinned,
-		Version: a.history.Version(), Warm: slices.Sorted(maps.Keys(a.nodes)),
+		Version: a.history.Version(), Warm: slices.Sorted(maps.Keys(a.nodes)), Policy: a.open.Policy, Opened: a.open.Opened,
+		Tally: &messages.Tally{Submitted: a.gathering.End(), Done: a.done, Failed: a.failures},
+	}
+	if a.durable != nil {
+		open.Durable = a.nextClaim()
 	}
 	a.mu.Unlock()
 	a.link = m.link
@@ -129,10 +167,10 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	root, self, session := ctx.ActorSystem().Root, ctx.Self(), ctx.Sender()
 	a.watch(ctx, session)
 	if a.ctx.Err() != nil {
-		ctx.Request(session, &messages.Close{})
+		a.close(ctx)
 		return
 	}
-	a.client.dialer.learn(opened.Addresses)
+	a.dialer.learn(opened.Addresses)
 	var generation context.Context
 	generation, a.stopUploads = context.WithCancel(a.ctx)
 
@@ -140,14 +178,19 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	a.uploads = a.newDestination(generation, a.link.hostPort, min(a.generation, 1)*(a.history.Latest()+1))
 	a.send = func(m messages.Message) { root.RequestWithCustomSender(session, m, self) }
 	a.slots = int64(opened.Slots)
+	if a.durable != nil {
+		a.adopt(opened)
+	}
 	a.replay()
+	a.ready = a.ready || a.durable == nil || a.durable.claim.Access == messages.Durability_VIEW
 	a.mu.Unlock()
 	a.upload(a.uploads, 0)
 	a.batcher.Now()
-	if a.generation == 0 {
-		close(a.opened)
-	} else {
-		a.client.log.Info("session rebuilt", "service", a.open.Service.Name, "node", a.link.hostPort)
+	if a.moved.notify(); a.durable != nil {
+		a.durable.sender.changed.notify()
+	}
+	if a.generation > 0 {
+		a.client.log.Info("session rebuilt", "service", a.service, "node", a.link.hostPort)
 	}
 }
 
@@ -161,10 +204,17 @@ func (a *clientActor) lost() {
 	a.mu.Unlock()
 	a.peer = nil
 	if a.ctx.Err() == nil {
-		a.client.log.Warn("lost the session's node; rebuilding", "service", a.open.Service.Name, "node", a.link.hostPort)
+		a.client.log.Warn("lost the session's node; rebuilding", "service", a.service, "node", a.link.hostPort)
 	}
-	// If the link is still up the session actor itself failed, and may well do so again.
-	a.dial(a.client.dialer.network.Linked(a.link.address))
+	// If the link is still up, a durable session has moved, or the session actor has failed and may well do so again.
+	switch {
+	case !a.dialer.network.Linked(a.link.address):
+		a.dial(0)
+	case a.durable != nil:
+		a.dial(movePause)
+	default:
+		a.dial(retryPause)
+	}
 }
 
 func (a *clientActor) watch(ctx actor.Context, peer *actor.PID) {

@@ -19,10 +19,7 @@ type answer struct {
 
 // part cuts out the count tasks from first.
 func (a answer) part(first, count int64) answer {
-	if first > a.span.First {
-		_, a.span = a.span.Split(first-a.span.First, math.MaxInt)
-	}
-	a.span, _ = a.span.Split(count, math.MaxInt)
+	a.span = a.span.Slice(first, count)
 	return a
 }
 

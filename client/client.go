@@ -7,6 +7,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
@@ -23,6 +25,8 @@ import (
 
 // closeWait is how long Close waits for the grid to confirm that the sessions have ended.
 const closeWait = 2 * time.Second
+
+const defaultMaxUnanswered = 256 << 20
 
 // Client is a connection to a grid. It is safe for concurrent use.
 type Client struct {
@@ -33,6 +37,11 @@ type Client struct {
 	cleanUp  []func()
 	closing  sync.Once
 	closeErr error
+	broken   error // why it has never worked
+
+	// These are set for a task's client, whose connections are those of its worker's.
+	task   actors.Running
+	worker *Client
 
 	elements       atomic.Pointer[sender] // nil until it is needed
 	encodedStreams sync.Map               // by name
@@ -68,10 +77,24 @@ func OnClose(f func()) DialOption { return func(o *dialOptions) { o.cleanUp = ap
 // Dial connects to the first node that answers of addrs, a list such as
 // "host1,host2:7500". The client learns of the grid's other nodes from it.
 func Dial(ctx context.Context, addrs string, opts ...DialOption) (*Client, error) {
-	options := dialOptions{maxUnanswered: 256 << 20, log: hclog.NewNullLogger()}
+	options := dialOptions{maxUnanswered: defaultMaxUnanswered, log: hclog.NewNullLogger()}
 	for _, apply := range opts {
 		apply(&options)
 	}
+	c, err := newClient(addrs, options)
+	if err != nil {
+		return nil, err
+	}
+	status, err := c.status(ctx)
+	if err != nil {
+		c.dialer.network.Close()
+		return nil, err
+	}
+	c.limits, c.cleanUp = status.Limits, options.cleanUp
+	return c, nil
+}
+
+func newClient(addrs string, options dialOptions) (*Client, error) {
 	if options.maxUnanswered <= 0 {
 		return nil, fmt.Errorf("MaxUnanswered is %d and must be positive", options.maxUnanswered)
 	}
@@ -93,17 +116,11 @@ func Dial(ctx context.Context, addrs string, opts ...DialOption) (*Client, error
 
 	c := &Client{dialer: newDialer(identity, addresses, options.log), log: options.log, sessions: map[*delegate]bool{}}
 	c.budget.limit = options.maxUnanswered
-	status, err := c.status(ctx)
-	if err != nil {
-		c.dialer.network.Close()
-		return nil, err
-	}
-	c.limits, c.cleanUp = status.Limits, options.cleanUp
 	return c, nil
 }
 
-// Close flushes the client's events, ends its sessions, whose open tasks fail
-// with ErrClosed, and hangs up. An error means that events may not have taken effect.
+// Close flushes the client's events, closes its sessions, and hangs up. An error
+// means that events may not have taken effect, or that durable tasks may not be stored.
 func (c *Client) Close() error {
 	c.closing.Do(func() {
 		c.mu.Lock()
@@ -111,36 +128,53 @@ func (c *Client) Close() error {
 		c.sessions = nil
 		c.mu.Unlock()
 
-		if s := c.elements.Load(); s != nil {
-			c.closeErr = s.close()
+		for d := range sessions {
+			if d.durable == nil {
+				d.end(errClientClosed)
+			}
 		}
 		for d := range sessions {
-			d.end(errClientClosed)
+			if d.durable != nil {
+				c.closeErr = errors.Join(c.closeErr, d.part())
+			}
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
-		defer cancel()
-		for d := range sessions {
-			d.awaitStop(ctx)
+		if s := c.elements.Load(); s != nil && c.task != nil {
+			c.closeErr = errors.Join(c.closeErr, s.flushWhileItMoves())
+		} else if s != nil {
+			c.closeErr = errors.Join(c.closeErr, s.close())
 		}
-		c.dialer.network.Close()
-		for _, f := range c.cleanUp {
-			f()
+		if c.task == nil {
+			c.hangUp(sessions)
 		}
 	})
 	return c.closeErr
 }
 
-func (c *Client) closed() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.sessions == nil
+func (c *Client) hangUp(sessions map[*delegate]bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	for d := range sessions {
+		d.awaitStop(ctx)
+	}
+	c.dialer.network.Close()
+	for _, f := range c.cleanUp {
+		f()
+	}
+}
+
+// refusal says why the client takes no more calls, or is nil. The caller holds the lock.
+func (c *Client) refusal() error {
+	if c.sessions == nil {
+		return cmp.Or(c.broken, errClientClosed)
+	}
+	return nil
 }
 
 func (c *Client) track(d *delegate) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.sessions == nil {
-		return errClientClosed
+	if err := c.refusal(); err != nil {
+		return err
 	}
 	c.sessions[d] = true
 	return nil

@@ -196,14 +196,14 @@ func TestTasksNeverSeeHalfAnUpdate(t *testing.T) {
 func TestAFailingEnterOrUpdateFailsTheTasksThatNeedIt(t *testing.T) {
 	ctx, r := t.Context(), newRecorder()
 	c := gridtest.New(t, gridtest.Config{Nodes: 1}, r.service()).Client()
-	failed := 0
-	for _, err := range must(client.Open(ctx, c, r.service(), "bad")).Map(ctx, slices.Values(make([]bool, 1000))) {
-		if _, ok := errors.AsType[*client.TaskError](err); ok && strings.Contains(err.Error(), `enter of service "recorder": no such market`) {
-			failed++
-		}
+	const cause = `enter of service "recorder": no such market`
+	broken := must(client.Open(ctx, c, r.service(), "bad"))
+	_, err := broken.Call(ctx, false)
+	if _, ok := errors.AsType[*client.TaskError](err); !ok || !strings.Contains(err.Error(), cause) {
+		t.Errorf("a task gave %v", err)
 	}
-	if failed != 1000 {
-		t.Errorf("%d of 1000 tasks failed with the cause", failed)
+	if _, err := broken.Call(ctx, false); err == nil || !strings.Contains(err.Error(), cause) {
+		t.Errorf("the session has not failed with the cause: %v", err)
 	}
 
 	s := must(client.Open(ctx, c, r.service(), "a", client.Pinned()))

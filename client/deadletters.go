@@ -38,7 +38,7 @@ func (c *Client) DeadLetters(ctx context.Context) (letters []DeadLetter, total i
 		return nil, 0, err
 	}
 	for _, t := range table.Types {
-		if len(t.Stores) == 0 {
+		if !t.Defined() {
 			continue
 		}
 		readings, err := s.read(ctx, t, &messages.Read{Kind: messages.Read_LETTERS})

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"strings"
 	"sync"
@@ -26,10 +27,11 @@ const (
 // needed to rebuild the session on another node. Callers' goroutines share it
 // with the client actor.
 type delegate struct {
-	client *Client
-	open   *messages.Open  // of generation 0
-	ctx    context.Context // its cause is why the session ended
-	cancel context.CancelCauseFunc
+	client  *Client
+	dialer  *dialer
+	durable *durability     // nil unless it is
+	ctx     context.Context // its cause is why the session ended
+	cancel  context.CancelCauseFunc
 	// post reaches the client actor, and stopped is closed when that has ended.
 	post    func(message any)
 	stopped chan struct{}
@@ -38,6 +40,9 @@ type delegate struct {
 	unread, starving atomic.Int64
 
 	mu sync.Mutex
+	// open is that of generation 0, and stored that of a durable session which the client has attached to.
+	open, stored *messages.Open
+	ready        bool // it has been opened
 	// send reaches the session actor. It is nil while the session is being rebuilt.
 	send   func(messages.Message)
 	outbox []messages.Message
@@ -50,6 +55,7 @@ type delegate struct {
 	unanswered messages.Backlog
 	claims     claims
 	updates
+	logs
 
 	nodes          map[string]string // the names of those that gave results, each stored once
 	unreceipted    int64
@@ -57,19 +63,42 @@ type delegate struct {
 	done, failures int64
 }
 
+func (c *Client) newDelegate(open *messages.Open) *delegate {
+	open.Session = rand.Text()
+	d := &delegate{client: c, dialer: c.dialer, open: open, stopped: make(chan struct{}), nodes: map[string]string{}}
+	d.ctx, d.cancel = context.WithCancelCause(context.Background())
+	d.batcher.Drain = d.drain
+	d.contents = map[uint64]content{}
+	if open.Durable != nil {
+		d.durable = newDurability(open.Durable)
+	}
+	return d
+}
+
+// refusal says why the session takes no more work, or is nil.
+func (d *delegate) refusal() error {
+	if d.ctx.Err() != nil {
+		return context.Cause(d.ctx)
+	}
+	if d.durable != nil && d.durable.closing != nil {
+		return errSessionClosed
+	}
+	return nil
+}
+
 // submit numbers a task, queues it, and claims its answer for a future or a stream.
 func (d *delegate) submit(ctx context.Context, input []byte, owner owner) error {
 	d.mu.Lock()
 	for d.client.budget.full() {
 		d.mu.Unlock()
-		if err := d.client.budget.freed.await(ctx, d.ctx, func() bool { return !d.client.budget.full() }); err != nil {
+		if err := d.await(ctx, &d.client.budget.freed, func() bool { return !d.client.budget.full() }); err != nil {
 			return err
 		}
 		d.mu.Lock()
 	}
-	if d.ctx.Err() != nil {
+	if err := d.refusal(); err != nil {
 		d.mu.Unlock()
-		return context.Cause(d.ctx)
+		return err
 	}
 	if err := ctx.Err(); err != nil { // under the lock, so that a loop that has ended adds nothing
 		d.mu.Unlock()
@@ -109,6 +138,10 @@ func (d *delegate) gather(input []byte) {
 
 // seal turns what has gathered into a span. The next one goes on in the same slab.
 func (d *delegate) seal() {
+	if u := d.durable; u != nil && len(u.collected) > 0 {
+		d.queue(&messages.Cancel{Ranges: u.collected})
+		u.collected = nil
+	}
 	g := &d.gathering
 	if g.Count == 0 {
 		return
@@ -117,8 +150,11 @@ func (d *delegate) seal() {
 	span := &messages.Span{First: g.First, Count: g.Count, Version: d.history.Latest(), Packed: g.Packed[:size:size]}
 	g.First, g.Count, g.Packed = g.End(), 0, g.Packed[size:]
 	d.client.budget.take(span)
-	d.unanswered.Insert(span)
 	d.queueTasks(span)
+	if d.durable != nil {
+		span = &messages.Span{First: span.First, Count: span.Count, Version: span.Version}
+	}
+	d.unanswered.Insert(span)
 }
 
 func (d *delegate) queueTasks(span *messages.Span) {
@@ -133,6 +169,12 @@ func (d *delegate) queueTasks(span *messages.Span) {
 
 func (d *delegate) queue(m messages.Message) {
 	d.outbox, d.batch = append(d.outbox, m), nil
+	switch m.(type) {
+	case *messages.Tasks, *messages.Update, *messages.Cancel:
+		if d.durable != nil {
+			d.durable.unconfirmed = append(d.durable.unconfirmed, m)
+		}
+	}
 }
 
 // drain sends the outbox. Without a session actor it drops it, since replay will fill it again.
@@ -154,6 +196,10 @@ func (d *delegate) drain(bool) bool {
 func (d *delegate) replay() {
 	d.seal()
 	d.outbox, d.batch, d.unreceipted = nil, nil, 0
+	if d.durable != nil {
+		d.resume()
+		return
+	}
 	updates := d.history.All()
 	queueUpdates := func(version uint64) {
 		for ; len(updates) > 0 && updates[0].Version <= version; updates = updates[1:] {
@@ -171,18 +217,27 @@ func (d *delegate) replay() {
 // receive keeps the first result of each task, and drops any other.
 func (d *delegate) receive(results *messages.Results) {
 	d.mu.Lock()
-	node, known := d.nodes[results.Node]
-	if !known && results.Node != "" {
-		node = strings.Clone(results.Node)
-		d.nodes[node] = node
+	node := d.nodeName(results.Node)
+	if len(results.Lines) > 0 {
+		if d.addLines(node, results.Lines); d.client.task != nil {
+			d.client.task.Relay(results.Lines)
+		}
 	}
-	d.held = int64(results.Held)
+	d.held, d.unreceipted = int64(results.Held), d.unreceipted+messages.Weight(results.Spans, results.Lines)
 	for _, span := range results.Spans {
-		d.unreceipted, d.seen = d.unreceipted+span.Weight(), max(d.seen, span.Version)
+		d.seen = max(d.seen, span.Version)
 		d.settle(answer{span: span, node: node})
 	}
 	d.mu.Unlock()
 	d.acknowledgeResults()
+}
+
+func (d *delegate) nodeName(name string) string {
+	if _, known := d.nodes[name]; !known && name != "" {
+		name = strings.Clone(name)
+		d.nodes[name] = name
+	}
+	return d.nodes[name]
 }
 
 // receipt returns the nodes' credit, unless results are piling up and nobody waits for one that has yet to come.
@@ -207,12 +262,16 @@ func (d *delegate) acknowledgeResults() {
 // settle hands the owners whatever part of an answer is for unanswered tasks, and returns those.
 func (d *delegate) settle(a answer) []*messages.Range {
 	answered := d.unanswered.Remove(a.span.First, a.span.Count)
-	d.client.budget.release(answered)
+	if d.durable == nil {
+		d.client.budget.release(answered)
+	}
 	ranges := messages.Ranges(answered)
 	for _, tasks := range ranges {
-		if a.span.Error == nil {
+		switch {
+		case d.durable != nil: // the grid counts, since it has earlier clients' tasks too
+		case a.span.Error == nil:
 			d.done += tasks.Count
-		} else {
+		default:
 			d.failures += tasks.Count
 		}
 		d.claims.deliver(a.part(tasks.First, tasks.Count))
@@ -227,6 +286,10 @@ var canceled = messages.ToError(context.Canceled)
 // withdraw cancels those of the tasks that are unanswered. It calls find with the lock held.
 func (d *delegate) withdraw(find func() []*messages.Range) {
 	d.mu.Lock()
+	if d.refusal() != nil { // a durable session that is being left keeps its tasks
+		d.mu.Unlock()
+		return
+	}
 	d.seal()
 	var open []*messages.Range
 	for _, tasks := range find() {
@@ -245,8 +308,14 @@ func (d *delegate) end(cause error) {
 	first := d.ctx.Err() == nil
 	d.cancel(cause)
 	d.seal()
-	d.failures += d.unanswered.Count()
-	d.client.budget.release(d.unanswered.TakeAll())
+	if u := d.durable; u == nil {
+		d.failures += d.unanswered.Count()
+		d.client.budget.release(d.unanswered.TakeAll())
+	} else {
+		d.unanswered.TakeAll()
+		d.release(len(u.unconfirmed))
+		defer u.sender.changed.notify()
+	}
 	d.outbox, d.batch, d.claims, d.gathering.Packed = nil, nil, claims{}, nil
 	d.history, d.contents = messages.History{}, nil
 	post := d.post

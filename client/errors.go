@@ -11,11 +11,11 @@ import (
 var (
 	// ErrClosed is the error of work on a session or client that has been closed.
 	ErrClosed error = messages.ErrClosed
-	// ErrNotFound says that the grid has no such service, PE type, stream, PE or property.
+	// ErrNotFound says that the grid has no such service, session, PE type, stream, PE or property.
 	ErrNotFound error = messages.ErrNotFound
 	// ErrLimit says that a value is too large. The message names the limit and its setting.
 	ErrLimit error = messages.ErrLimit
-	// ErrNoQuorum says that too few nodes are alive to store something. Sessions never need a quorum.
+	// ErrNoQuorum says that too few nodes are alive to store something. Only durable sessions need a quorum.
 	ErrNoQuorum error = messages.ErrNoQuorum
 )
 

@@ -115,7 +115,7 @@ func (s *sender) wave(ctx context.Context) (open int64, digest uint64, err error
 	types := s.table.GetTypes()
 	s.mu.Unlock()
 	for _, t := range types {
-		if len(t.Stores) == 0 || t.Signature.Feed {
+		if !t.Defined() {
 			continue
 		}
 		readings, err := s.read(ctx, t, &messages.Read{Kind: messages.Read_SETTLED})

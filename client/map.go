@@ -111,7 +111,7 @@ func (s *Session[U, In, Out]) feed(ctx context.Context, inputs iter.Seq[In], st 
 	for in := range inputs {
 		payload, err := s.encode(input, in)
 		if err != nil {
-			st.add(position, answer{span: &messages.Span{Count: 1, Error: messages.ToError(err)}})
+			st.add(position, answer{span: &messages.Span{First: -1, Count: 1, Error: messages.ToError(err)}})
 		} else if s.delegate.submit(ctx, payload, owner{stream: st, position: position}) != nil {
 			return // the loop meets the same error
 		}
@@ -141,15 +141,18 @@ func (s *Session[U, In, Out]) yieldAll(ctx context.Context, st *stream, yield fu
 		packed := p.span.Packed
 		for i := range p.span.Count {
 			if err := ctx.Err(); err != nil {
+				s.delegate.collect(p.span.First, i)
 				return err
 			}
 			var result Result[Out]
 			packed, err = result.decode(output, p.position+i, p.answer, packed)
 			st.yielded++
 			if !yield(result, err) {
+				s.delegate.collect(p.span.First, i+1)
 				return nil
 			}
 		}
+		s.delegate.collect(p.span.First, p.span.Count)
 		st.openWindow()
 		s.delegate.acknowledgeResults()
 	}
@@ -185,7 +188,7 @@ func (st *stream) next(ctx context.Context) (p piece, err error) {
 		d.starving.Add(1)
 		defer d.starving.Add(-1)
 		d.acknowledgeResults()
-		err = st.changed.await(ctx, d.ctx, take)
+		err = d.await(ctx, &st.changed, take)
 	}
 	return p, err
 }

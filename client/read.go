@@ -38,7 +38,7 @@ func (s *sender) elementType(ctx context.Context, name string, fresh bool, check
 }
 
 func findType(table *messages.Table, name string, check func(*messages.ElementSignature) error) (*messages.ElementType, error) {
-	if t := table.Type(name); len(t.GetStores()) > 0 {
+	if t := table.Type(name); len(t.GetStores()) > 0 && !t.Signature.Native {
 		if check != nil {
 			return t, check(t.Signature)
 		}
@@ -46,7 +46,7 @@ func findType(table *messages.Table, name string, check func(*messages.ElementSi
 	}
 	var known []string
 	for _, t := range table.GetTypes() {
-		if len(t.Stores) > 0 && !t.Signature.Feed {
+		if t.Defined() {
 			known = append(known, t.Signature.Name)
 		}
 	}

@@ -67,13 +67,18 @@ type trouble struct {
 
 // sender starts on first use, with a link of its own: it moves to a node with a quorum, and sessions need not.
 func (c *Client) sender() (*sender, error) {
-	if s := c.elements.Load(); s != nil {
+	if s := c.elements.Load(); s != nil && (c.task == nil || c.task.Context().Err() == nil) {
 		return s, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.sessions == nil {
-		return nil, errClientClosed
+	if err := c.refusal(); err != nil {
+		return nil, err
+	}
+	if c.worker != nil {
+		s, err := c.worker.sender()
+		c.elements.Store(s)
+		return s, err
 	}
 	if c.elements.Load() == nil {
 		s := &sender{
@@ -95,6 +100,7 @@ func (c *Client) sender() (*sender, error) {
 func (s *sender) await(ctx context.Context, changed *signal, done func() bool) error {
 	var troubled time.Time
 	var failure error
+	defer lendIfSlow(ctx)()
 	err := changed.await(ctx, s.ctx, func() bool {
 		if done() {
 			failure = nil

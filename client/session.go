@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -19,29 +20,31 @@ type Session[U, In, Out any] struct {
 	output   *codec.Codec[Out]
 }
 
-// SessionOption changes how Open sets up a session.
-type SessionOption func(*sessionOptions)
-
-type sessionOptions struct{ pinned bool }
-
-// Pinned makes each task see exactly the updates made before it was submitted.
-// An update then waits for the earlier tasks, although its caller does not.
-func Pinned() SessionOption { return func(o *sessionOptions) { o.pinned = true } }
-
 // Open starts a session of service s with its common data. The session lasts
 // until it or the client is closed; ctx bounds only the opening.
 func Open[C, U, In, Out any](ctx context.Context, c *Client, s *actors.Service[C, U, In, Out], common C, opts ...SessionOption) (*Session[U, In, Out], error) {
-	var options sessionOptions
-	for _, apply := range opts {
-		apply(&options)
-	}
 	signature, codecs := s.Wire()
+	return openWith(ctx, c, c.newOpen(signature), codecs, common, opts)
+}
+
+func openWith[C, U, In, Out any](
+	ctx context.Context, c *Client, open *messages.Open, codecs actors.Codecs[C, U, In, Out], common C, opts []SessionOption,
+) (*Session[U, In, Out], error) {
+	if err := configure(open, opts); err != nil {
+		return nil, err
+	}
 	payload, err := encodeData(ctx, c, codecs.Common, common)
 	if err != nil {
 		return nil, err
 	}
-	d, err := c.openSession(ctx, &messages.Open{Service: signature, Pinned: options.pinned}, payload)
-	if err != nil {
+	open.Common = blobs.Describe(payload)
+	d := c.newDelegate(open)
+	d.keep(0, open.Common, payload)
+	return start(ctx, d, codecs)
+}
+
+func start[C, U, In, Out any](ctx context.Context, d *delegate, codecs actors.Codecs[C, U, In, Out]) (*Session[U, In, Out], error) {
+	if err := d.connect(ctx); err != nil {
 		return nil, err
 	}
 	return &Session[U, In, Out]{delegate: d, update: codecs.Update, input: codecs.Input, output: codecs.Output}, nil
@@ -70,7 +73,7 @@ type Result[Out any] struct {
 	Value    Out
 	Node     string
 	Version  uint64 // of the common data that the task saw; 0 is the initial data
-	Attempts int    // 1, plus each crash of a worker that was running it
+	Attempts int    // 1, plus each retry and each crash of a worker that was running it
 }
 
 // decode fills in the result of the task of an answer that packed starts with, and returns the rest.
@@ -148,10 +151,10 @@ func (s *Session[U, In, Out]) change(ctx context.Context, u U, replace bool) (ui
 
 // Progress counts a session's tasks. Those that are in none of the last three are waiting.
 type Progress struct {
-	Submitted int64
-	Running   int64 // by the slots that the session holds
-	Done      int64
-	Failed    int64 // or cancelled
+	Submitted int64 `json:"submitted"`
+	Running   int64 `json:"running"` // by the slots that the session holds
+	Done      int64 `json:"done"`
+	Failed    int64 `json:"failed"` // or cancelled
 }
 
 // Progress returns the counts so far.
@@ -160,7 +163,12 @@ func (s *Session[U, In, Out]) Progress() Progress { return s.delegate.progress()
 // Close cancels the open tasks, which fail with ErrClosed, and frees the
 // session's instances and data. It does so even when ctx is already done; ctx
 // bounds only the wait for the grid to confirm.
+//
+// A durable session that has open tasks or uncollected results is kept, as by Detach.
 func (s *Session[U, In, Out]) Close(ctx context.Context) error {
+	if s.delegate.durable != nil {
+		return s.delegate.leave(ctx, messages.Close_KEEP_UNLESS_EMPTY)
+	}
 	s.delegate.end(errSessionClosed)
 	s.delegate.awaitStop(ctx)
 	return nil
@@ -186,9 +194,10 @@ func (f *future) answered() bool { return f.answer.Load() != nil }
 // Wait returns the task's result, as often as it is called; large byte slices in
 // it are then the same ones. If ctx ends first, the task goes on.
 func (f *Future[Out]) Wait(ctx context.Context) (result Result[Out], err error) {
-	if err := f.changed.await(ctx, f.delegate.ctx, f.answered); err != nil {
+	if err := f.delegate.await(ctx, &f.changed, f.answered); err != nil {
 		return Result[Out]{Index: f.index}, err
 	}
+	f.delegate.collect(f.index, 1)
 	a := f.answer.Load()
 	output := f.output.Coder()
 	defer output.Release()

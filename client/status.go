@@ -2,9 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
-
-	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
@@ -31,6 +30,7 @@ type NodeStatus struct {
 	Voter    bool     `json:"voter"`
 	Slots    int      `json:"slots"`
 	Services []string `json:"services"`
+	Labels   []string `json:"labels"`
 }
 
 // ElementStatus describes one PE type.
@@ -51,7 +51,9 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	status := Status{Grid: wire.Grid, Leader: wire.Leader, Voters: int(wire.Voters), Tolerates: int(wire.Tolerates), Elements: []ElementStatus{}}
 	for _, n := range wire.Nodes {
-		status.Nodes = append(status.Nodes, NodeStatus{Name: n.Name, Address: n.Address, State: n.State, Voter: n.Voter, Slots: int(n.Slots), Services: n.Services})
+		status.Nodes = append(status.Nodes, NodeStatus{
+			Name: n.Name, Address: n.Address, State: n.State, Voter: n.Voter, Slots: int(n.Slots), Services: n.Services, Labels: append([]string{}, n.Labels...),
+		})
 	}
 	for _, e := range wire.Elements {
 		status.Elements = append(status.Elements, ElementStatus{Name: e.Name, Volatile: e.Volatile, Shards: e.Shards, Moving: int(e.Moving), Lost: e.Lost})
@@ -60,56 +62,37 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 }
 
 func (c *Client) status(ctx context.Context) (*messages.Status, error) {
+	status, err := inquire[*messages.Status](ctx, c, &messages.GetStatus{})
+	if err != nil {
+		return nil, err
+	}
+	var addresses []string
+	for _, n := range status.Nodes {
+		addresses = append(addresses, n.Address)
+	}
+	c.dialer.learn(addresses)
+	return status, nil
+}
+
+// inquire puts a question to the reception of the client's node.
+func inquire[M messages.Message](ctx context.Context, c *Client, request messages.Message) (answer M, err error) {
 	// The link may have broken unnoticed, so a second node gets its turn.
 	for attempt := 1; ; attempt++ {
-		if c.closed() {
-			return nil, errClientClosed
+		c.mu.Lock()
+		err := c.refusal()
+		c.mu.Unlock()
+		if err != nil {
+			return answer, err
 		}
 		link, err := c.dialer.connect(ctx)
 		if err != nil {
-			return nil, err
+			return answer, err
 		}
-		status, err := c.askStatus(ctx, link)
-		if err == nil {
-			var addresses []string
-			for _, n := range status.Nodes {
-				addresses = append(addresses, n.Address)
-			}
-			c.dialer.learn(addresses)
+		if answer, err = transport.Ask[M](ctx, c.dialer.network, link.reception(), request); !errors.Is(err, transport.ErrUnanswered) {
+			return answer, err
 		}
-		if err == nil || ctx.Err() != nil || attempt == 2 {
-			return status, err
+		if attempt == 2 {
+			return answer, fmt.Errorf("node at %s: %w", link.hostPort, err)
 		}
-	}
-}
-
-func (c *Client) askStatus(ctx context.Context, link link) (*messages.Status, error) {
-	answers := make(chan *messages.Status, 2) // the status, or nil for a broken link
-	reception := link.reception()
-	root := c.dialer.network.System.Root
-	asker := root.Spawn(transport.Props(func() actor.Actor {
-		return actor.ReceiveFunc(func(self actor.Context) {
-			switch m := self.Message().(type) {
-			case *actor.Started:
-				self.Watch(reception)
-				self.Request(reception, &messages.GetStatus{})
-			case *messages.Status:
-				answers <- m
-			case *actor.Terminated:
-				answers <- nil
-			case *actor.Stopping:
-				self.Unwatch(reception)
-			}
-		})
-	}))
-	defer root.Stop(asker)
-	select {
-	case status := <-answers:
-		if status == nil {
-			return nil, fmt.Errorf("the connection to %s broke", link.hostPort)
-		}
-		return status, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
 }

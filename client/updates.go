@@ -39,7 +39,7 @@ func (d *delegate) keep(version uint64, data *messages.Data, payload []byte) {
 
 // update numbers an update, and waits until the session actor has logged it.
 func (d *delegate) update(ctx context.Context, payload []byte, replace bool) (uint64, error) {
-	if replace {
+	if replace && d.durable == nil {
 		if err := d.letLastBlobBeUsed(ctx); err != nil {
 			return 0, err
 		}
@@ -49,14 +49,21 @@ func (d *delegate) update(ctx context.Context, payload []byte, replace bool) (ui
 		return 0, err
 	}
 	d.batcher.Now()
-	return version, d.moved.await(ctx, d.ctx, func() bool { return d.logged.Load() >= version })
+	logged := func() bool { return d.logged.Load() >= version }
+	if d.durable != nil {
+		return version, d.patiently(ctx, logged)
+	}
+	return version, d.moved.await(ctx, d.ctx, logged)
 }
 
 func (d *delegate) log(data *messages.Data, payload []byte, replace bool) (uint64, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
-		return 0, context.Cause(d.ctx)
+	if err := d.refusal(); err != nil {
+		return 0, err
+	}
+	if d.open.Policy.GetOrigin() != "" {
+		return 0, errors.New("a fork has its parent's common data, and cannot change it")
 	}
 	d.seal()
 	size := d.open.Common.Size() + data.Size()
@@ -86,7 +93,9 @@ func (d *delegate) advance() {
 	}
 	_, freed := d.history.Advance(version)
 	for _, update := range freed {
-		delete(d.contents, update.Version)
+		if d.durable == nil { // which stores even an update that has been replaced
+			delete(d.contents, update.Version)
+		}
 	}
 }
 
@@ -156,7 +165,7 @@ func (d *delegate) sendBlob(to *destination, version uint64) (done bool) {
 	if !live {
 		return true
 	}
-	err := blobs.Upload(to.ctx, d.client.dialer.endpoint, to.hostPort, c.manifest, c.bytes, version < to.firstNew)
+	err := blobs.Upload(to.ctx, d.dialer.endpoint, to.hostPort, c.manifest, c.bytes, version < to.firstNew)
 	if errors.Is(err, blobs.ErrRejected) {
 		d.end(fmt.Errorf("common data for %s: %w", to.hostPort, err))
 	}

@@ -93,6 +93,14 @@ func (b *Backlog) Remove(first, count int64) []*Span {
 	return removed
 }
 
+// RemoveAll is Remove for each of some ranges.
+func (b *Backlog) RemoveAll(ranges []*Range) (removed []*Span) {
+	for _, tasks := range ranges {
+		removed = append(removed, b.Remove(tasks.First, tasks.Count)...)
+	}
+	return removed
+}
+
 // search finds the first span that ends after index.
 func (b *Backlog) search(index int64) int {
 	return sort.Search(len(b.spans), func(i int) bool { return b.spans[i].End() > index })

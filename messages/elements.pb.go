@@ -25,6 +25,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Cell_Change int32
+
+const (
+	Cell_PUT           Cell_Change = 0
+	Cell_DELETE        Cell_Change = 1
+	Cell_DELETE_PREFIX Cell_Change = 2
+)
+
+// Enum value maps for Cell_Change.
+var (
+	Cell_Change_name = map[int32]string{
+		0: "PUT",
+		1: "DELETE",
+		2: "DELETE_PREFIX",
+	}
+	Cell_Change_value = map[string]int32{
+		"PUT":           0,
+		"DELETE":        1,
+		"DELETE_PREFIX": 2,
+	}
+)
+
+func (x Cell_Change) Enum() *Cell_Change {
+	p := new(Cell_Change)
+	*p = x
+	return p
+}
+
+func (x Cell_Change) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Cell_Change) Descriptor() protoreflect.EnumDescriptor {
+	return file_elements_proto_enumTypes[0].Descriptor()
+}
+
+func (Cell_Change) Type() protoreflect.EnumType {
+	return &file_elements_proto_enumTypes[0]
+}
+
+func (x Cell_Change) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Cell_Change.Descriptor instead.
+func (Cell_Change) EnumDescriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{7, 0}
+}
+
 type Read_Kind int32
 
 const (
@@ -70,11 +119,11 @@ func (x Read_Kind) String() string {
 }
 
 func (Read_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_elements_proto_enumTypes[0].Descriptor()
+	return file_elements_proto_enumTypes[1].Descriptor()
 }
 
 func (Read_Kind) Type() protoreflect.EnumType {
-	return &file_elements_proto_enumTypes[0]
+	return &file_elements_proto_enumTypes[1]
 }
 
 func (x Read_Kind) Number() protoreflect.EnumNumber {
@@ -83,7 +132,7 @@ func (x Read_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Read_Kind.Descriptor instead.
 func (Read_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{20, 0}
+	return file_elements_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Table struct {
@@ -293,6 +342,7 @@ type ElementSignature struct {
 	Inputs        []*ElementSignature_Input `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	Methods       []*Signature              `protobuf:"bytes,5,rep,name=methods,proto3" json:"methods,omitempty"`
 	Queries       []*Signature              `protobuf:"bytes,6,rep,name=queries,proto3" json:"queries,omitempty"`
+	Native        bool                      `protobuf:"varint,7,opt,name=native,proto3" json:"native,omitempty"` // it is no PE type: the node itself keeps cells in its shards
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +417,13 @@ func (x *ElementSignature) GetQueries() []*Signature {
 		return x.Queries
 	}
 	return nil
+}
+
+func (x *ElementSignature) GetNative() bool {
+	if x != nil {
+		return x.Native
+	}
+	return false
 }
 
 type Shard struct {
@@ -508,6 +565,8 @@ type Fragment struct {
 	More          bool                   `protobuf:"varint,5,opt,name=more,proto3" json:"more,omitempty"`                         // the record goes on in the next fragment
 	KeepFrom      uint64                 `protobuf:"varint,6,opt,name=keep_from,json=keepFrom,proto3" json:"keep_from,omitempty"` // if set, fragments before this number are obsolete
 	Handover      bool                   `protobuf:"varint,7,opt,name=handover,proto3" json:"handover,omitempty"`                 // the owner is done with the shard
+	Keyed         bool                   `protobuf:"varint,8,opt,name=keyed,proto3" json:"keyed,omitempty"`                       // it has cells in place of data, and they outlast later fragments
+	Cells         []*Cell                `protobuf:"bytes,9,rep,name=cells,proto3" json:"cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -591,6 +650,211 @@ func (x *Fragment) GetHandover() bool {
 	return false
 }
 
+func (x *Fragment) GetKeyed() bool {
+	if x != nil {
+		return x.Keyed
+	}
+	return false
+}
+
+func (x *Fragment) GetCells() []*Cell {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+// Cell is a change to what a native shard has under a key (stored).
+type Cell struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Change        Cell_Change            `protobuf:"varint,3,opt,name=change,proto3,enum=actorgrid.Cell_Change" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cell) Reset() {
+	*x = Cell{}
+	mi := &file_elements_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cell) ProtoMessage() {}
+
+func (x *Cell) ProtoReflect() protoreflect.Message {
+	mi := &file_elements_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cell.ProtoReflect.Descriptor instead.
+func (*Cell) Descriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Cell) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Cell) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Cell) GetChange() Cell_Change {
+	if x != nil {
+		return x.Change
+	}
+	return Cell_PUT
+}
+
+// SessionState is the part of a durable session that each batch rewrites (stored).
+type SessionState struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tally         *Tally                 `protobuf:"bytes,1,opt,name=tally,proto3" json:"tally,omitempty"`
+	Holder        string                 `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionState) Reset() {
+	*x = SessionState{}
+	mi := &file_elements_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionState) ProtoMessage() {}
+
+func (x *SessionState) ProtoReflect() protoreflect.Message {
+	mi := &file_elements_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
+func (*SessionState) Descriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SessionState) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
+}
+
+func (x *SessionState) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+// Shelved describes a span on a shelf (stored).
+type Shelved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	All           *Range                 `protobuf:"bytes,1,opt,name=all,proto3" json:"all,omitempty"`
+	Kept          []*Range               `protobuf:"bytes,2,rep,name=kept,proto3" json:"kept,omitempty"`
+	Version       uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	Size          int64                  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"` // of its encoding
+	Node          string                 `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`  // that gave it, if it is of results
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shelved) Reset() {
+	*x = Shelved{}
+	mi := &file_elements_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shelved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shelved) ProtoMessage() {}
+
+func (x *Shelved) ProtoReflect() protoreflect.Message {
+	mi := &file_elements_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shelved.ProtoReflect.Descriptor instead.
+func (*Shelved) Descriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Shelved) GetAll() *Range {
+	if x != nil {
+		return x.All
+	}
+	return nil
+}
+
+func (x *Shelved) GetKept() []*Range {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *Shelved) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Shelved) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Shelved) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
 // Presence is a node's regular word to the leader.
 type Presence struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -605,7 +869,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_elements_proto_msgTypes[7]
+	mi := &file_elements_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +881,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[7]
+	mi := &file_elements_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +894,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{7}
+	return file_elements_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Presence) GetHost() *Host {
@@ -679,7 +943,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_elements_proto_msgTypes[8]
+	mi := &file_elements_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +955,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[8]
+	mi := &file_elements_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +968,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{8}
+	return file_elements_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Outcome) GetTableVersion() uint64 {
@@ -739,7 +1003,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_elements_proto_msgTypes[9]
+	mi := &file_elements_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +1015,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[9]
+	mi := &file_elements_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +1028,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{9}
+	return file_elements_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Record) GetFull() bool {
@@ -846,7 +1110,7 @@ type Row struct {
 
 func (x *Row) Reset() {
 	*x = Row{}
-	mi := &file_elements_proto_msgTypes[10]
+	mi := &file_elements_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1122,7 @@ func (x *Row) String() string {
 func (*Row) ProtoMessage() {}
 
 func (x *Row) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[10]
+	mi := &file_elements_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1135,7 @@ func (x *Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Row.ProtoReflect.Descriptor instead.
 func (*Row) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{10}
+	return file_elements_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Row) GetSender() uint64 {
@@ -928,7 +1192,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_elements_proto_msgTypes[11]
+	mi := &file_elements_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1204,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[11]
+	mi := &file_elements_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1217,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{11}
+	return file_elements_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Reply) GetPart() uint64 {
@@ -996,7 +1260,7 @@ type Remembered struct {
 
 func (x *Remembered) Reset() {
 	*x = Remembered{}
-	mi := &file_elements_proto_msgTypes[12]
+	mi := &file_elements_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1272,7 @@ func (x *Remembered) String() string {
 func (*Remembered) ProtoMessage() {}
 
 func (x *Remembered) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[12]
+	mi := &file_elements_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1285,7 @@ func (x *Remembered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remembered.ProtoReflect.Descriptor instead.
 func (*Remembered) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{12}
+	return file_elements_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Remembered) GetKey() []byte {
@@ -1061,7 +1325,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_elements_proto_msgTypes[13]
+	mi := &file_elements_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1337,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[13]
+	mi := &file_elements_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1350,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{13}
+	return file_elements_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeadLetter) GetId() uint64 {
@@ -1154,7 +1418,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_elements_proto_msgTypes[14]
+	mi := &file_elements_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1430,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[14]
+	mi := &file_elements_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1443,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{14}
+	return file_elements_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Part) GetShard() uint64 {
@@ -1241,7 +1505,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_elements_proto_msgTypes[15]
+	mi := &file_elements_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1517,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[15]
+	mi := &file_elements_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1530,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{15}
+	return file_elements_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Events) GetFrom() uint64 {
@@ -1296,7 +1560,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_elements_proto_msgTypes[16]
+	mi := &file_elements_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1572,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[16]
+	mi := &file_elements_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1585,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{16}
+	return file_elements_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ack) GetShard() uint64 {
@@ -1369,7 +1633,7 @@ type Acks struct {
 
 func (x *Acks) Reset() {
 	*x = Acks{}
-	mi := &file_elements_proto_msgTypes[17]
+	mi := &file_elements_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1645,7 @@ func (x *Acks) String() string {
 func (*Acks) ProtoMessage() {}
 
 func (x *Acks) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[17]
+	mi := &file_elements_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1658,7 @@ func (x *Acks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acks.ProtoReflect.Descriptor instead.
 func (*Acks) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{17}
+	return file_elements_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Acks) GetTo() uint64 {
@@ -1420,7 +1684,7 @@ type Resend struct {
 
 func (x *Resend) Reset() {
 	*x = Resend{}
-	mi := &file_elements_proto_msgTypes[18]
+	mi := &file_elements_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1696,7 @@ func (x *Resend) String() string {
 func (*Resend) ProtoMessage() {}
 
 func (x *Resend) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[18]
+	mi := &file_elements_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1709,7 @@ func (x *Resend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resend.ProtoReflect.Descriptor instead.
 func (*Resend) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{18}
+	return file_elements_proto_rawDescGZIP(), []int{21}
 }
 
 // Throttle names the origins whose events pile up between shards.
@@ -1458,7 +1722,7 @@ type Throttle struct {
 
 func (x *Throttle) Reset() {
 	*x = Throttle{}
-	mi := &file_elements_proto_msgTypes[19]
+	mi := &file_elements_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1734,7 @@ func (x *Throttle) String() string {
 func (*Throttle) ProtoMessage() {}
 
 func (x *Throttle) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[19]
+	mi := &file_elements_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1747,7 @@ func (x *Throttle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Throttle.ProtoReflect.Descriptor instead.
 func (*Throttle) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{19}
+	return file_elements_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Throttle) GetOrigins() []uint64 {
@@ -1508,7 +1772,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_elements_proto_msgTypes[20]
+	mi := &file_elements_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1784,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[20]
+	mi := &file_elements_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1797,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{20}
+	return file_elements_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Read) GetFrom() uint64 {
@@ -1596,7 +1860,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_elements_proto_msgTypes[21]
+	mi := &file_elements_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1872,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[21]
+	mi := &file_elements_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1885,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{21}
+	return file_elements_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Property) GetName() string {
@@ -1665,7 +1929,7 @@ type Reading struct {
 
 func (x *Reading) Reset() {
 	*x = Reading{}
-	mi := &file_elements_proto_msgTypes[22]
+	mi := &file_elements_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1941,7 @@ func (x *Reading) String() string {
 func (*Reading) ProtoMessage() {}
 
 func (x *Reading) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[22]
+	mi := &file_elements_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1954,7 @@ func (x *Reading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reading.ProtoReflect.Descriptor instead.
 func (*Reading) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{22}
+	return file_elements_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Reading) GetTo() uint64 {
@@ -1780,7 +2044,7 @@ type GetLayout struct {
 
 func (x *GetLayout) Reset() {
 	*x = GetLayout{}
-	mi := &file_elements_proto_msgTypes[23]
+	mi := &file_elements_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +2056,7 @@ func (x *GetLayout) String() string {
 func (*GetLayout) ProtoMessage() {}
 
 func (x *GetLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[23]
+	mi := &file_elements_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +2069,7 @@ func (x *GetLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLayout.ProtoReflect.Descriptor instead.
 func (*GetLayout) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{23}
+	return file_elements_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetLayout) GetRequest() uint64 {
@@ -1827,7 +2091,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_elements_proto_msgTypes[24]
+	mi := &file_elements_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +2103,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[24]
+	mi := &file_elements_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +2116,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{24}
+	return file_elements_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Layout) GetRequest() uint64 {
@@ -1895,7 +2159,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_elements_proto_msgTypes[25]
+	mi := &file_elements_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2171,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[25]
+	mi := &file_elements_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2184,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{25}
+	return file_elements_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Setup) GetHost() uint64 {
@@ -1961,7 +2225,7 @@ type Suspect struct {
 
 func (x *Suspect) Reset() {
 	*x = Suspect{}
-	mi := &file_elements_proto_msgTypes[26]
+	mi := &file_elements_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2237,7 @@ func (x *Suspect) String() string {
 func (*Suspect) ProtoMessage() {}
 
 func (x *Suspect) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[26]
+	mi := &file_elements_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2250,7 @@ func (x *Suspect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspect.ProtoReflect.Descriptor instead.
 func (*Suspect) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{26}
+	return file_elements_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Suspect) GetStrikes() uint32 {
@@ -2015,7 +2279,7 @@ type Load struct {
 
 func (x *Load) Reset() {
 	*x = Load{}
-	mi := &file_elements_proto_msgTypes[27]
+	mi := &file_elements_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2027,7 +2291,7 @@ func (x *Load) String() string {
 func (*Load) ProtoMessage() {}
 
 func (x *Load) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[27]
+	mi := &file_elements_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2040,7 +2304,7 @@ func (x *Load) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Load.ProtoReflect.Descriptor instead.
 func (*Load) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{27}
+	return file_elements_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Load) GetShard() uint64 {
@@ -2080,7 +2344,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_elements_proto_msgTypes[28]
+	mi := &file_elements_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2356,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[28]
+	mi := &file_elements_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2369,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{28}
+	return file_elements_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Commit) GetFragments() []*Fragment {
@@ -2124,7 +2388,7 @@ type Committed struct {
 
 func (x *Committed) Reset() {
 	*x = Committed{}
-	mi := &file_elements_proto_msgTypes[29]
+	mi := &file_elements_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2400,7 @@ func (x *Committed) String() string {
 func (*Committed) ProtoMessage() {}
 
 func (x *Committed) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[29]
+	mi := &file_elements_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2413,7 @@ func (x *Committed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Committed.ProtoReflect.Descriptor instead.
 func (*Committed) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{29}
+	return file_elements_proto_rawDescGZIP(), []int{32}
 }
 
 type ElementSignature_Input struct {
@@ -2164,7 +2428,7 @@ type ElementSignature_Input struct {
 
 func (x *ElementSignature_Input) Reset() {
 	*x = ElementSignature_Input{}
-	mi := &file_elements_proto_msgTypes[30]
+	mi := &file_elements_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2440,7 @@ func (x *ElementSignature_Input) String() string {
 func (*ElementSignature_Input) ProtoMessage() {}
 
 func (x *ElementSignature_Input) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[30]
+	mi := &file_elements_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2231,7 +2495,7 @@ type Record_Outbox struct {
 
 func (x *Record_Outbox) Reset() {
 	*x = Record_Outbox{}
-	mi := &file_elements_proto_msgTypes[31]
+	mi := &file_elements_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2243,7 +2507,7 @@ func (x *Record_Outbox) String() string {
 func (*Record_Outbox) ProtoMessage() {}
 
 func (x *Record_Outbox) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[31]
+	mi := &file_elements_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2256,7 +2520,7 @@ func (x *Record_Outbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record_Outbox.ProtoReflect.Descriptor instead.
 func (*Record_Outbox) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{9, 0}
+	return file_elements_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Record_Outbox) GetShard() uint64 {
@@ -2299,14 +2563,15 @@ const file_elements_proto_rawDesc = "" +
 	"\tsignature\x18\x01 \x01(\v2\x1b.actorgrid.ElementSignatureR\tsignature\x12(\n" +
 	"\x06shards\x18\x02 \x03(\v2\x10.actorgrid.ShardR\x06shards\x12\x16\n" +
 	"\x06stores\x18\x03 \x03(\tR\x06stores\x12\x12\n" +
-	"\x04lost\x18\x04 \x01(\x04R\x04lost\"\xea\x02\n" +
+	"\x04lost\x18\x04 \x01(\x04R\x04lost\"\x82\x03\n" +
 	"\x10ElementSignature\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12\x12\n" +
 	"\x04feed\x18\x03 \x01(\bR\x04feed\x129\n" +
 	"\x06inputs\x18\x04 \x03(\v2!.actorgrid.ElementSignature.InputR\x06inputs\x12.\n" +
 	"\amethods\x18\x05 \x03(\v2\x14.actorgrid.SignatureR\amethods\x12.\n" +
-	"\aqueries\x18\x06 \x03(\v2\x14.actorgrid.SignatureR\aqueries\x1aw\n" +
+	"\aqueries\x18\x06 \x03(\v2\x14.actorgrid.SignatureR\aqueries\x12\x16\n" +
+	"\x06native\x18\a \x01(\bR\x06native\x1aw\n" +
 	"\x05Input\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05route\x18\x02 \x01(\aR\x05route\x12\x18\n" +
@@ -2320,7 +2585,7 @@ const file_elements_proto_rawDesc = "" +
 	"\x04home\x18\x05 \x01(\tR\x04home\"b\n" +
 	"\x05Entry\x121\n" +
 	"\tfragments\x18\x01 \x03(\v2\x13.actorgrid.FragmentR\tfragments\x12&\n" +
-	"\x05table\x18\x02 \x01(\v2\x10.actorgrid.TableR\x05table\"\xaf\x01\n" +
+	"\x05table\x18\x02 \x01(\v2\x10.actorgrid.TableR\x05table\"\xec\x01\n" +
 	"\bFragment\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\x06R\x05shard\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -2328,7 +2593,27 @@ const file_elements_proto_rawDesc = "" +
 	"\x04data\x18\x04 \x01(\fR\x04data\x12\x12\n" +
 	"\x04more\x18\x05 \x01(\bR\x04more\x12\x1b\n" +
 	"\tkeep_from\x18\x06 \x01(\x04R\bkeepFrom\x12\x1a\n" +
-	"\bhandover\x18\a \x01(\bR\bhandover\"\xac\x01\n" +
+	"\bhandover\x18\a \x01(\bR\bhandover\x12\x14\n" +
+	"\x05keyed\x18\b \x01(\bR\x05keyed\x12%\n" +
+	"\x05cells\x18\t \x03(\v2\x0f.actorgrid.CellR\x05cells\"\x90\x01\n" +
+	"\x04Cell\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12.\n" +
+	"\x06change\x18\x03 \x01(\x0e2\x16.actorgrid.Cell.ChangeR\x06change\"0\n" +
+	"\x06Change\x12\a\n" +
+	"\x03PUT\x10\x00\x12\n" +
+	"\n" +
+	"\x06DELETE\x10\x01\x12\x11\n" +
+	"\rDELETE_PREFIX\x10\x02\"N\n" +
+	"\fSessionState\x12&\n" +
+	"\x05tally\x18\x01 \x01(\v2\x10.actorgrid.TallyR\x05tally\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\"\x95\x01\n" +
+	"\aShelved\x12\"\n" +
+	"\x03all\x18\x01 \x01(\v2\x10.actorgrid.RangeR\x03all\x12$\n" +
+	"\x04kept\x18\x02 \x03(\v2\x10.actorgrid.RangeR\x04kept\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x12\n" +
+	"\x04node\x18\x05 \x01(\tR\x04node\"\xac\x01\n" +
 	"\bPresence\x12#\n" +
 	"\x04host\x18\x01 \x01(\v2\x0f.actorgrid.HostR\x04host\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x18\n" +
@@ -2479,89 +2764,100 @@ func file_elements_proto_rawDescGZIP() []byte {
 	return file_elements_proto_rawDescData
 }
 
-var file_elements_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_elements_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_elements_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_elements_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_elements_proto_goTypes = []any{
-	(Read_Kind)(0),                 // 0: actorgrid.Read.Kind
-	(*Table)(nil),                  // 1: actorgrid.Table
-	(*Host)(nil),                   // 2: actorgrid.Host
-	(*ElementType)(nil),            // 3: actorgrid.ElementType
-	(*ElementSignature)(nil),       // 4: actorgrid.ElementSignature
-	(*Shard)(nil),                  // 5: actorgrid.Shard
-	(*Entry)(nil),                  // 6: actorgrid.Entry
-	(*Fragment)(nil),               // 7: actorgrid.Fragment
-	(*Presence)(nil),               // 8: actorgrid.Presence
-	(*Outcome)(nil),                // 9: actorgrid.Outcome
-	(*Record)(nil),                 // 10: actorgrid.Record
-	(*Row)(nil),                    // 11: actorgrid.Row
-	(*Reply)(nil),                  // 12: actorgrid.Reply
-	(*Remembered)(nil),             // 13: actorgrid.Remembered
-	(*DeadLetter)(nil),             // 14: actorgrid.DeadLetter
-	(*Part)(nil),                   // 15: actorgrid.Part
-	(*Events)(nil),                 // 16: actorgrid.Events
-	(*Ack)(nil),                    // 17: actorgrid.Ack
-	(*Acks)(nil),                   // 18: actorgrid.Acks
-	(*Resend)(nil),                 // 19: actorgrid.Resend
-	(*Throttle)(nil),               // 20: actorgrid.Throttle
-	(*Read)(nil),                   // 21: actorgrid.Read
-	(*Property)(nil),               // 22: actorgrid.Property
-	(*Reading)(nil),                // 23: actorgrid.Reading
-	(*GetLayout)(nil),              // 24: actorgrid.GetLayout
-	(*Layout)(nil),                 // 25: actorgrid.Layout
-	(*Setup)(nil),                  // 26: actorgrid.Setup
-	(*Suspect)(nil),                // 27: actorgrid.Suspect
-	(*Load)(nil),                   // 28: actorgrid.Load
-	(*Commit)(nil),                 // 29: actorgrid.Commit
-	(*Committed)(nil),              // 30: actorgrid.Committed
-	(*ElementSignature_Input)(nil), // 31: actorgrid.ElementSignature.Input
-	(*Record_Outbox)(nil),          // 32: actorgrid.Record.Outbox
-	nil,                            // 33: actorgrid.Setup.SuspectsEntry
-	(*Signature)(nil),              // 34: actorgrid.Signature
-	(*Error)(nil),                  // 35: actorgrid.Error
-	(*Shape)(nil),                  // 36: actorgrid.Shape
+	(Cell_Change)(0),               // 0: actorgrid.Cell.Change
+	(Read_Kind)(0),                 // 1: actorgrid.Read.Kind
+	(*Table)(nil),                  // 2: actorgrid.Table
+	(*Host)(nil),                   // 3: actorgrid.Host
+	(*ElementType)(nil),            // 4: actorgrid.ElementType
+	(*ElementSignature)(nil),       // 5: actorgrid.ElementSignature
+	(*Shard)(nil),                  // 6: actorgrid.Shard
+	(*Entry)(nil),                  // 7: actorgrid.Entry
+	(*Fragment)(nil),               // 8: actorgrid.Fragment
+	(*Cell)(nil),                   // 9: actorgrid.Cell
+	(*SessionState)(nil),           // 10: actorgrid.SessionState
+	(*Shelved)(nil),                // 11: actorgrid.Shelved
+	(*Presence)(nil),               // 12: actorgrid.Presence
+	(*Outcome)(nil),                // 13: actorgrid.Outcome
+	(*Record)(nil),                 // 14: actorgrid.Record
+	(*Row)(nil),                    // 15: actorgrid.Row
+	(*Reply)(nil),                  // 16: actorgrid.Reply
+	(*Remembered)(nil),             // 17: actorgrid.Remembered
+	(*DeadLetter)(nil),             // 18: actorgrid.DeadLetter
+	(*Part)(nil),                   // 19: actorgrid.Part
+	(*Events)(nil),                 // 20: actorgrid.Events
+	(*Ack)(nil),                    // 21: actorgrid.Ack
+	(*Acks)(nil),                   // 22: actorgrid.Acks
+	(*Resend)(nil),                 // 23: actorgrid.Resend
+	(*Throttle)(nil),               // 24: actorgrid.Throttle
+	(*Read)(nil),                   // 25: actorgrid.Read
+	(*Property)(nil),               // 26: actorgrid.Property
+	(*Reading)(nil),                // 27: actorgrid.Reading
+	(*GetLayout)(nil),              // 28: actorgrid.GetLayout
+	(*Layout)(nil),                 // 29: actorgrid.Layout
+	(*Setup)(nil),                  // 30: actorgrid.Setup
+	(*Suspect)(nil),                // 31: actorgrid.Suspect
+	(*Load)(nil),                   // 32: actorgrid.Load
+	(*Commit)(nil),                 // 33: actorgrid.Commit
+	(*Committed)(nil),              // 34: actorgrid.Committed
+	(*ElementSignature_Input)(nil), // 35: actorgrid.ElementSignature.Input
+	(*Record_Outbox)(nil),          // 36: actorgrid.Record.Outbox
+	nil,                            // 37: actorgrid.Setup.SuspectsEntry
+	(*Signature)(nil),              // 38: actorgrid.Signature
+	(*Tally)(nil),                  // 39: actorgrid.Tally
+	(*Range)(nil),                  // 40: actorgrid.Range
+	(*Error)(nil),                  // 41: actorgrid.Error
+	(*Shape)(nil),                  // 42: actorgrid.Shape
 }
 var file_elements_proto_depIdxs = []int32{
-	2,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
-	3,  // 1: actorgrid.Table.types:type_name -> actorgrid.ElementType
-	4,  // 2: actorgrid.ElementType.signature:type_name -> actorgrid.ElementSignature
-	5,  // 3: actorgrid.ElementType.shards:type_name -> actorgrid.Shard
-	31, // 4: actorgrid.ElementSignature.inputs:type_name -> actorgrid.ElementSignature.Input
-	34, // 5: actorgrid.ElementSignature.methods:type_name -> actorgrid.Signature
-	34, // 6: actorgrid.ElementSignature.queries:type_name -> actorgrid.Signature
-	7,  // 7: actorgrid.Entry.fragments:type_name -> actorgrid.Fragment
-	1,  // 8: actorgrid.Entry.table:type_name -> actorgrid.Table
-	2,  // 9: actorgrid.Presence.host:type_name -> actorgrid.Host
-	4,  // 10: actorgrid.Presence.types:type_name -> actorgrid.ElementSignature
-	35, // 11: actorgrid.Outcome.error:type_name -> actorgrid.Error
-	11, // 12: actorgrid.Record.rows:type_name -> actorgrid.Row
-	32, // 13: actorgrid.Record.outboxes:type_name -> actorgrid.Record.Outbox
-	14, // 14: actorgrid.Record.letters:type_name -> actorgrid.DeadLetter
-	13, // 15: actorgrid.Record.remembered:type_name -> actorgrid.Remembered
-	12, // 16: actorgrid.Row.replies:type_name -> actorgrid.Reply
-	35, // 17: actorgrid.Reply.error:type_name -> actorgrid.Error
-	35, // 18: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
-	15, // 19: actorgrid.Events.parts:type_name -> actorgrid.Part
-	12, // 20: actorgrid.Ack.replies:type_name -> actorgrid.Reply
-	17, // 21: actorgrid.Acks.acks:type_name -> actorgrid.Ack
-	0,  // 22: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
-	35, // 23: actorgrid.Property.error:type_name -> actorgrid.Error
-	35, // 24: actorgrid.Reading.error:type_name -> actorgrid.Error
-	22, // 25: actorgrid.Reading.properties:type_name -> actorgrid.Property
-	14, // 26: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
-	1,  // 27: actorgrid.Layout.table:type_name -> actorgrid.Table
-	35, // 28: actorgrid.Layout.trouble:type_name -> actorgrid.Error
-	33, // 29: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
-	35, // 30: actorgrid.Suspect.crash:type_name -> actorgrid.Error
-	7,  // 31: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
-	7,  // 32: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
-	36, // 33: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
-	15, // 34: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
-	27, // 35: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	3,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
+	4,  // 1: actorgrid.Table.types:type_name -> actorgrid.ElementType
+	5,  // 2: actorgrid.ElementType.signature:type_name -> actorgrid.ElementSignature
+	6,  // 3: actorgrid.ElementType.shards:type_name -> actorgrid.Shard
+	35, // 4: actorgrid.ElementSignature.inputs:type_name -> actorgrid.ElementSignature.Input
+	38, // 5: actorgrid.ElementSignature.methods:type_name -> actorgrid.Signature
+	38, // 6: actorgrid.ElementSignature.queries:type_name -> actorgrid.Signature
+	8,  // 7: actorgrid.Entry.fragments:type_name -> actorgrid.Fragment
+	2,  // 8: actorgrid.Entry.table:type_name -> actorgrid.Table
+	9,  // 9: actorgrid.Fragment.cells:type_name -> actorgrid.Cell
+	0,  // 10: actorgrid.Cell.change:type_name -> actorgrid.Cell.Change
+	39, // 11: actorgrid.SessionState.tally:type_name -> actorgrid.Tally
+	40, // 12: actorgrid.Shelved.all:type_name -> actorgrid.Range
+	40, // 13: actorgrid.Shelved.kept:type_name -> actorgrid.Range
+	3,  // 14: actorgrid.Presence.host:type_name -> actorgrid.Host
+	5,  // 15: actorgrid.Presence.types:type_name -> actorgrid.ElementSignature
+	41, // 16: actorgrid.Outcome.error:type_name -> actorgrid.Error
+	15, // 17: actorgrid.Record.rows:type_name -> actorgrid.Row
+	36, // 18: actorgrid.Record.outboxes:type_name -> actorgrid.Record.Outbox
+	18, // 19: actorgrid.Record.letters:type_name -> actorgrid.DeadLetter
+	17, // 20: actorgrid.Record.remembered:type_name -> actorgrid.Remembered
+	16, // 21: actorgrid.Row.replies:type_name -> actorgrid.Reply
+	41, // 22: actorgrid.Reply.error:type_name -> actorgrid.Error
+	41, // 23: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
+	19, // 24: actorgrid.Events.parts:type_name -> actorgrid.Part
+	16, // 25: actorgrid.Ack.replies:type_name -> actorgrid.Reply
+	21, // 26: actorgrid.Acks.acks:type_name -> actorgrid.Ack
+	1,  // 27: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
+	41, // 28: actorgrid.Property.error:type_name -> actorgrid.Error
+	41, // 29: actorgrid.Reading.error:type_name -> actorgrid.Error
+	26, // 30: actorgrid.Reading.properties:type_name -> actorgrid.Property
+	18, // 31: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
+	2,  // 32: actorgrid.Layout.table:type_name -> actorgrid.Table
+	41, // 33: actorgrid.Layout.trouble:type_name -> actorgrid.Error
+	37, // 34: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
+	41, // 35: actorgrid.Suspect.crash:type_name -> actorgrid.Error
+	8,  // 36: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
+	8,  // 37: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
+	42, // 38: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
+	19, // 39: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
+	31, // 40: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_elements_proto_init() }
@@ -2575,8 +2871,8 @@ func file_elements_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_elements_proto_rawDesc), len(file_elements_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   33,
+			NumEnums:      2,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

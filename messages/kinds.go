@@ -58,6 +58,15 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Load](),
 	reflect.TypeFor[Commit](),
 	reflect.TypeFor[Committed](),
+	reflect.TypeFor[Stored](),
+	reflect.TypeFor[Fetch](),
+	reflect.TypeFor[Fetched](),
+	reflect.TypeFor[ListSessions](),
+	reflect.TypeFor[Sessions](),
+	reflect.TypeFor[Hire](),
+	reflect.TypeFor[Crowded](),
+	reflect.TypeFor[Resume](),
+	reflect.TypeFor[Logs](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {
@@ -71,7 +80,8 @@ var kindOf = func() map[reflect.Type]uint32 {
 // ClientMaySend reports whether a peer with only a client key may send m to an actor.
 func ClientMaySend(m Message) bool {
 	switch m.(type) {
-	case *Watch, *Unwatch, *Terminated, *GetStatus, *Open, *Tasks, *Update, *Received, *Cancel, *Close, *GetLayout, *Events, *Read:
+	case *Watch, *Unwatch, *Terminated, *GetStatus, *Open, *Tasks, *Update, *Received, *Cancel, *Close, *GetLayout, *Events, *Read,
+		*Fetch, *ListSessions:
 		return true
 	}
 	return false

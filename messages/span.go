@@ -3,6 +3,7 @@ package messages
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 )
 
 // End is the index after the span's last task.
@@ -58,7 +59,7 @@ func (s *Span) Split(count int64, maxBytes int) (front, back *Span) {
 		return s, nil
 	}
 	taken, rest := min(count, s.Count), s.Packed
-	if s.Error == nil {
+	if len(s.Packed) > 0 {
 		for taken = 0; taken < count && len(rest) > 0; {
 			_, rest = Unpack(rest)
 			taken++
@@ -75,7 +76,7 @@ func (s *Span) Split(count int64, maxBytes int) (front, back *Span) {
 }
 
 func (s *Span) part(first, count int64, packed []byte) *Span {
-	return &Span{First: first, Count: count, Packed: packed, Version: s.Version, Error: s.Error, Attempts: s.Attempts}
+	return &Span{First: first, Count: count, Packed: packed, Version: s.Version, Error: s.Error, Attempts: s.Attempts, Retryable: s.Retryable}
 }
 
 // Weight is what a span of results costs in credit. Every party counts it alike.
@@ -83,15 +84,46 @@ func (s *Span) Weight() int64 {
 	return int64(len(s.Packed) + s.Error.SizeVT())
 }
 
+// Cut splits the span before an index. Either part may be nil.
+func (s *Span) Cut(index int64) (front, back *Span) {
+	if index <= s.First {
+		return nil, s
+	}
+	return s.Split(index-s.First, math.MaxInt)
+}
+
+// Slice is the count tasks from first, which must be in the span.
+func (s *Span) Slice(first, count int64) *Span {
+	_, s = s.Cut(first)
+	s, _ = s.Cut(first + count)
+	return s
+}
+
+// Weight is what results and log lines cost in credit.
+func Weight(results []*Span, lines []*LogLine) (weight int64) {
+	for _, span := range results {
+		weight += span.Weight()
+	}
+	for _, line := range lines {
+		weight += int64(line.SizeVT())
+	}
+	return weight
+}
+
+// AppendRange adds tasks to ranges, as part of the last one if they continue it.
+func AppendRange(ranges []*Range, first, count int64) []*Range {
+	if last := len(ranges) - 1; last >= 0 && ranges[last].End() == first {
+		ranges[last].Count += count
+		return ranges
+	}
+	return append(ranges, &Range{First: first, Count: count})
+}
+
 // Ranges names the tasks of spans, joining neighbours.
 func Ranges(spans []*Span) []*Range {
 	var ranges []*Range
 	for _, span := range spans {
-		if last := len(ranges) - 1; last >= 0 && ranges[last].End() == span.First {
-			ranges[last].Count += span.Count
-		} else {
-			ranges = append(ranges, span.Range())
-		}
+		ranges = AppendRange(ranges, span.First, span.Count)
 	}
 	return ranges
 }

@@ -20,6 +20,9 @@ func MethodRoute(method string) uint32 { return NameHash("method " + method) }
 // FeedName is the name of the built-in type that serves a public stream's subscribers.
 func FeedName(stream string) string { return "subscribers of " + stream }
 
+// DurableSessions names the native type in whose shards durable sessions live.
+const DurableSessions = "actorgrid:sessions"
+
 // Transient marks the senders that are not durable shards: clients and volatile shards. No shard's ID has it.
 const Transient = 1 << 63
 
@@ -39,6 +42,11 @@ func KeyShard(typeID uint32, key string) uint64 {
 
 // ID is the NameHash of the type's name.
 func (t *ElementType) ID() uint32 { return NameHash(t.Signature.Name) }
+
+// Defined reports whether it is a type of a program's own that some node has.
+func (t *ElementType) Defined() bool {
+	return len(t.GetStores()) > 0 && !t.Signature.Feed && !t.Signature.Native
+}
 
 // All yields the type's shards with their IDs.
 func (t *ElementType) All() iter.Seq2[uint64, *Shard] {
@@ -78,10 +86,10 @@ func (t *Table) Hosting(node string) bool {
 	return slices.ContainsFunc(t.Hosts, func(h *Host) bool { return h.Node == node })
 }
 
-// Moving reports whether any shard is on its way to another host.
+// Moving reports whether any shard of PEs is on its way to another host.
 func (t *Table) Moving() bool {
 	return slices.ContainsFunc(t.Types, func(e *ElementType) bool {
-		return slices.ContainsFunc(e.Shards, func(s *Shard) bool { return s.Next != 0 })
+		return !e.Signature.Native && slices.ContainsFunc(e.Shards, func(s *Shard) bool { return s.Next != 0 })
 	})
 }
 

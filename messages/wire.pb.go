@@ -24,6 +24,161 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Format says what a session's payloads are.
+type Format int32
+
+const (
+	Format_NATIVE    Format = 0
+	Format_JSON      Format = 1
+	Format_JSON_DATA Format = 2 // JSON common data and updates, native tasks: a fork of a JSON session
+	Format_RENDER    Format = 3 // a task's input is a native result, and its result the JSON of that
+)
+
+// Enum value maps for Format.
+var (
+	Format_name = map[int32]string{
+		0: "NATIVE",
+		1: "JSON",
+		2: "JSON_DATA",
+		3: "RENDER",
+	}
+	Format_value = map[string]int32{
+		"NATIVE":    0,
+		"JSON":      1,
+		"JSON_DATA": 2,
+		"RENDER":    3,
+	}
+)
+
+func (x Format) Enum() *Format {
+	p := new(Format)
+	*p = x
+	return p
+}
+
+func (x Format) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Format) Descriptor() protoreflect.EnumDescriptor {
+	return file_wire_proto_enumTypes[0].Descriptor()
+}
+
+func (Format) Type() protoreflect.EnumType {
+	return &file_wire_proto_enumTypes[0]
+}
+
+func (x Format) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Format.Descriptor instead.
+func (Format) EnumDescriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{0}
+}
+
+type Durability_Access int32
+
+const (
+	Durability_CREATE Durability_Access = 0
+	Durability_ATTACH Durability_Access = 1 // takes it from any other client
+	Durability_RESUME Durability_Access = 2 // only if no other client has attached since
+	Durability_VIEW   Durability_Access = 3 // to read its results or abort it, beside the attached client
+)
+
+// Enum value maps for Durability_Access.
+var (
+	Durability_Access_name = map[int32]string{
+		0: "CREATE",
+		1: "ATTACH",
+		2: "RESUME",
+		3: "VIEW",
+	}
+	Durability_Access_value = map[string]int32{
+		"CREATE": 0,
+		"ATTACH": 1,
+		"RESUME": 2,
+		"VIEW":   3,
+	}
+)
+
+func (x Durability_Access) Enum() *Durability_Access {
+	p := new(Durability_Access)
+	*p = x
+	return p
+}
+
+func (x Durability_Access) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Durability_Access) Descriptor() protoreflect.EnumDescriptor {
+	return file_wire_proto_enumTypes[1].Descriptor()
+}
+
+func (Durability_Access) Type() protoreflect.EnumType {
+	return &file_wire_proto_enumTypes[1]
+}
+
+func (x Durability_Access) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Durability_Access.Descriptor instead.
+func (Durability_Access) EnumDescriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{24, 0}
+}
+
+// What becomes of a durable session.
+type Close_Fate int32
+
+const (
+	Close_KEEP_UNLESS_EMPTY Close_Fate = 0
+	Close_KEEP              Close_Fate = 1
+	Close_DISCARD           Close_Fate = 2
+)
+
+// Enum value maps for Close_Fate.
+var (
+	Close_Fate_name = map[int32]string{
+		0: "KEEP_UNLESS_EMPTY",
+		1: "KEEP",
+		2: "DISCARD",
+	}
+	Close_Fate_value = map[string]int32{
+		"KEEP_UNLESS_EMPTY": 0,
+		"KEEP":              1,
+		"DISCARD":           2,
+	}
+)
+
+func (x Close_Fate) Enum() *Close_Fate {
+	p := new(Close_Fate)
+	*p = x
+	return p
+}
+
+func (x Close_Fate) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Close_Fate) Descriptor() protoreflect.EnumDescriptor {
+	return file_wire_proto_enumTypes[2].Descriptor()
+}
+
+func (Close_Fate) Type() protoreflect.EnumType {
+	return &file_wire_proto_enumTypes[2]
+}
+
+func (x Close_Fate) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Close_Fate.Descriptor instead.
+func (Close_Fate) EnumDescriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{32, 0}
+}
+
 // Hello is the first frame in each direction of every TLS connection.
 type Hello struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -363,6 +518,7 @@ type Span struct {
 	Packed        []byte `protobuf:"bytes,4,opt,name=packed,proto3" json:"packed,omitempty"` // count payloads, each after its length as a varint
 	Error         *Error `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`   // if set, every task failed with it and packed is empty
 	Attempts      uint32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Retryable     bool   `protobuf:"varint,7,opt,name=retryable,proto3" json:"retryable,omitempty"` // the error is one that the task returned, or a timeout
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -437,6 +593,13 @@ func (x *Span) GetAttempts() uint32 {
 		return x.Attempts
 	}
 	return 0
+}
+
+func (x *Span) GetRetryable() bool {
+	if x != nil {
+		return x.Retryable
+	}
+	return false
 }
 
 type Range struct {
@@ -720,6 +883,217 @@ func (x *Signature) GetOutput() *Shape {
 	return nil
 }
 
+// Policy is how a session's tasks are scheduled and run.
+type Policy struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Priority        int64                  `protobuf:"varint,1,opt,name=priority,proto3" json:"priority,omitempty"`
+	Weight          uint32                 `protobuf:"varint,2,opt,name=weight,proto3" json:"weight,omitempty"` // 0 is 1
+	Preempts        bool                   `protobuf:"varint,3,opt,name=preempts,proto3" json:"preempts,omitempty"`
+	GraceNanos      int64                  `protobuf:"varint,4,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"` // before it preempts
+	TimeoutNanos    int64                  `protobuf:"varint,5,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	Retries         uint32                 `protobuf:"varint,6,opt,name=retries,proto3" json:"retries,omitempty"`
+	RerunStragglers bool                   `protobuf:"varint,7,opt,name=rerun_stragglers,json=rerunStragglers,proto3" json:"rerun_stragglers,omitempty"`
+	Labels          []string               `protobuf:"bytes,8,rep,name=labels,proto3" json:"labels,omitempty"`
+	Format          Format                 `protobuf:"varint,9,opt,name=format,proto3,enum=actorgrid.Format" json:"format,omitempty"`
+	// These are set for a session that a task has opened.
+	Depth         uint32 `protobuf:"varint,10,opt,name=depth,proto3" json:"depth,omitempty"`
+	Family        string `protobuf:"bytes,11,opt,name=family,proto3" json:"family,omitempty"` // the session whose share of the slots it uses, if not its own
+	Origin        string `protobuf:"bytes,12,opt,name=origin,proto3" json:"origin,omitempty"` // the session whose common data it has, if it is a fork
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Policy) Reset() {
+	*x = Policy{}
+	mi := &file_wire_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Policy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Policy) ProtoMessage() {}
+
+func (x *Policy) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Policy.ProtoReflect.Descriptor instead.
+func (*Policy) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Policy) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Policy) GetWeight() uint32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *Policy) GetPreempts() bool {
+	if x != nil {
+		return x.Preempts
+	}
+	return false
+}
+
+func (x *Policy) GetGraceNanos() int64 {
+	if x != nil {
+		return x.GraceNanos
+	}
+	return 0
+}
+
+func (x *Policy) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+func (x *Policy) GetRetries() uint32 {
+	if x != nil {
+		return x.Retries
+	}
+	return 0
+}
+
+func (x *Policy) GetRerunStragglers() bool {
+	if x != nil {
+		return x.RerunStragglers
+	}
+	return false
+}
+
+func (x *Policy) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Policy) GetFormat() Format {
+	if x != nil {
+		return x.Format
+	}
+	return Format_NATIVE
+}
+
+func (x *Policy) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *Policy) GetFamily() string {
+	if x != nil {
+		return x.Family
+	}
+	return ""
+}
+
+func (x *Policy) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+// LogLine is a line of a task's log.
+type LogLine struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Task          int64                  `protobuf:"varint,1,opt,name=task,proto3" json:"task,omitempty"`
+	Time          int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`   // Unix nanoseconds
+	Level         int32                  `protobuf:"varint,3,opt,name=level,proto3" json:"level,omitempty"` // hclog's
+	Text          string                 `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	Fields        []string               `protobuf:"bytes,5,rep,name=fields,proto3" json:"fields,omitempty"` // names and values in turn
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogLine) Reset() {
+	*x = LogLine{}
+	mi := &file_wire_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogLine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogLine) ProtoMessage() {}
+
+func (x *LogLine) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
+func (*LogLine) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *LogLine) GetTask() int64 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
+func (x *LogLine) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *LogLine) GetLevel() int32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *LogLine) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *LogLine) GetFields() []string {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
 type Limits struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Payload       int64                  `protobuf:"varint,1,opt,name=payload,proto3" json:"payload,omitempty"`
@@ -730,7 +1104,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1116,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1129,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Limits) GetPayload() int64 {
@@ -789,7 +1163,7 @@ type NodeMeta struct {
 
 func (x *NodeMeta) Reset() {
 	*x = NodeMeta{}
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +1175,7 @@ func (x *NodeMeta) String() string {
 func (*NodeMeta) ProtoMessage() {}
 
 func (x *NodeMeta) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +1188,7 @@ func (x *NodeMeta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeMeta.ProtoReflect.Descriptor instead.
 func (*NodeMeta) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeMeta) GetName() string {
@@ -878,7 +1252,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1264,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1277,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{15}
+	return file_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Standing) GetStore() string {
@@ -930,13 +1304,14 @@ func (x *Standing) GetProposal() string {
 type Catalog struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Services      []*Signature           `protobuf:"bytes,1,rep,name=services,proto3" json:"services,omitempty"`
+	Labels        []string               `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1323,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,12 +1336,19 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{16}
+	return file_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Catalog) GetServices() []*Signature {
 	if x != nil {
 		return x.Services
+	}
+	return nil
+}
+
+func (x *Catalog) GetLabels() []string {
+	if x != nil {
+		return x.Labels
 	}
 	return nil
 }
@@ -980,7 +1362,7 @@ type Catalogs struct {
 
 func (x *Catalogs) Reset() {
 	*x = Catalogs{}
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1374,7 @@ func (x *Catalogs) String() string {
 func (*Catalogs) ProtoMessage() {}
 
 func (x *Catalogs) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1387,7 @@ func (x *Catalogs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalogs.ProtoReflect.Descriptor instead.
 func (*Catalogs) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{17}
+	return file_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Catalogs) GetByDigest() map[string]*Catalog {
@@ -1023,7 +1405,7 @@ type GetStatus struct {
 
 func (x *GetStatus) Reset() {
 	*x = GetStatus{}
-	mi := &file_wire_proto_msgTypes[18]
+	mi := &file_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1417,7 @@ func (x *GetStatus) String() string {
 func (*GetStatus) ProtoMessage() {}
 
 func (x *GetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[18]
+	mi := &file_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1430,7 @@ func (x *GetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatus.ProtoReflect.Descriptor instead.
 func (*GetStatus) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{18}
+	return file_wire_proto_rawDescGZIP(), []int{20}
 }
 
 type Status struct {
@@ -1066,7 +1448,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_wire_proto_msgTypes[19]
+	mi := &file_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1460,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[19]
+	mi := &file_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1473,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{19}
+	return file_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Status) GetNodes() []*Status_Node {
@@ -1153,13 +1535,17 @@ type Open struct {
 	Pinned        bool                   `protobuf:"varint,5,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	Version       uint64                 `protobuf:"varint,6,opt,name=version,proto3" json:"version,omitempty"` // the updates that follow restore at least this version
 	Warm          []string               `protobuf:"bytes,7,rep,name=warm,proto3" json:"warm,omitempty"`        // names of the nodes that served earlier generations
+	Policy        *Policy                `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
+	Tally         *Tally                 `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`     // of earlier generations
+	Opened        int64                  `protobuf:"varint,10,opt,name=opened,proto3" json:"opened,omitempty"` // Unix nanoseconds
+	Durable       *Durability            `protobuf:"bytes,11,opt,name=durable,proto3" json:"durable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_wire_proto_msgTypes[20]
+	mi := &file_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1557,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[20]
+	mi := &file_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1570,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{20}
+	return file_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Open) GetSession() string {
@@ -1236,17 +1622,186 @@ func (x *Open) GetWarm() []string {
 	return nil
 }
 
-type Opened struct {
+func (x *Open) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *Open) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
+}
+
+func (x *Open) GetOpened() int64 {
+	if x != nil {
+		return x.Opened
+	}
+	return 0
+}
+
+func (x *Open) GetDurable() *Durability {
+	if x != nil {
+		return x.Durable
+	}
+	return nil
+}
+
+// Tally counts a session's tasks.
+type Tally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Slots         uint32                 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`        // on all nodes that host the service
-	Addresses     []string               `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"` // of the living nodes
+	Submitted     int64                  `protobuf:"varint,1,opt,name=submitted,proto3" json:"submitted,omitempty"`
+	Done          int64                  `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	Failed        int64                  `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tally) Reset() {
+	*x = Tally{}
+	mi := &file_wire_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tally) ProtoMessage() {}
+
+func (x *Tally) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
+func (*Tally) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Tally) GetSubmitted() int64 {
+	if x != nil {
+		return x.Submitted
+	}
+	return 0
+}
+
+func (x *Tally) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Tally) GetFailed() int64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+// Durability is a client's claim to a durable session.
+type Durability struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Access        Durability_Access      `protobuf:"varint,2,opt,name=access,proto3,enum=actorgrid.Durability_Access" json:"access,omitempty"`
+	Holder        string                 `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`    // names the client's attachment
+	Awaited       int64                  `protobuf:"varint,4,opt,name=awaited,proto3" json:"awaited,omitempty"` // for RESUME, the first task whose result the client lacks
+	Source        string                 `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`    // the address of the client's node, which has its blobs
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Durability) Reset() {
+	*x = Durability{}
+	mi := &file_wire_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Durability) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Durability) ProtoMessage() {}
+
+func (x *Durability) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Durability.ProtoReflect.Descriptor instead.
+func (*Durability) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Durability) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Durability) GetAccess() Durability_Access {
+	if x != nil {
+		return x.Access
+	}
+	return Durability_CREATE
+}
+
+func (x *Durability) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Durability) GetAwaited() int64 {
+	if x != nil {
+		return x.Awaited
+	}
+	return 0
+}
+
+func (x *Durability) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+type Opened struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Slots     uint32                 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`        // on all nodes that host the service
+	Addresses []string               `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"` // of the living nodes
+	// These are set for a durable session.
+	Stored        *Open `protobuf:"bytes,3,opt,name=stored,proto3" json:"stored,omitempty"` // with its tally, and as its version that of the last update
+	UpdateBytes   int64 `protobuf:"varint,4,opt,name=update_bytes,json=updateBytes,proto3" json:"update_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1813,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1826,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{21}
+	return file_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Opened) GetSlots() uint32 {
@@ -1288,6 +1843,20 @@ func (x *Opened) GetAddresses() []string {
 	return nil
 }
 
+func (x *Opened) GetStored() *Open {
+	if x != nil {
+		return x.Stored
+	}
+	return nil
+}
+
+func (x *Opened) GetUpdateBytes() int64 {
+	if x != nil {
+		return x.UpdateBytes
+	}
+	return 0
+}
+
 type Tasks struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Spans         []*Span                `protobuf:"bytes,1,rep,name=spans,proto3" json:"spans,omitempty"`
@@ -1297,7 +1866,7 @@ type Tasks struct {
 
 func (x *Tasks) Reset() {
 	*x = Tasks{}
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1878,7 @@ func (x *Tasks) String() string {
 func (*Tasks) ProtoMessage() {}
 
 func (x *Tasks) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1891,7 @@ func (x *Tasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tasks.ProtoReflect.Descriptor instead.
 func (*Tasks) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{22}
+	return file_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Tasks) GetSpans() []*Span {
@@ -1343,7 +1912,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_wire_proto_msgTypes[23]
+	mi := &file_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1924,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[23]
+	mi := &file_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1937,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{23}
+	return file_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Update) GetVersion() uint64 {
@@ -1402,7 +1971,7 @@ type Logged struct {
 
 func (x *Logged) Reset() {
 	*x = Logged{}
-	mi := &file_wire_proto_msgTypes[24]
+	mi := &file_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1414,7 +1983,7 @@ func (x *Logged) String() string {
 func (*Logged) ProtoMessage() {}
 
 func (x *Logged) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[24]
+	mi := &file_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1427,7 +1996,7 @@ func (x *Logged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Logged.ProtoReflect.Descriptor instead.
 func (*Logged) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{24}
+	return file_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Logged) GetVersion() uint64 {
@@ -1442,13 +2011,14 @@ type Results struct {
 	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Spans         []*Span                `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
 	Held          uint32                 `protobuf:"varint,3,opt,name=held,proto3" json:"held,omitempty"` // slots that the session can use now, on all nodes
+	Lines         []*LogLine             `protobuf:"bytes,4,rep,name=lines,proto3" json:"lines,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Results) Reset() {
 	*x = Results{}
-	mi := &file_wire_proto_msgTypes[25]
+	mi := &file_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +2030,7 @@ func (x *Results) String() string {
 func (*Results) ProtoMessage() {}
 
 func (x *Results) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[25]
+	mi := &file_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +2043,7 @@ func (x *Results) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Results.ProtoReflect.Descriptor instead.
 func (*Results) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{25}
+	return file_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Results) GetNode() string {
@@ -1497,6 +2067,13 @@ func (x *Results) GetHeld() uint32 {
 	return 0
 }
 
+func (x *Results) GetLines() []*LogLine {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
 // Received returns credit for results that have reached the client.
 type Received struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1507,7 +2084,7 @@ type Received struct {
 
 func (x *Received) Reset() {
 	*x = Received{}
-	mi := &file_wire_proto_msgTypes[26]
+	mi := &file_wire_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +2096,7 @@ func (x *Received) String() string {
 func (*Received) ProtoMessage() {}
 
 func (x *Received) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[26]
+	mi := &file_wire_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +2109,7 @@ func (x *Received) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Received.ProtoReflect.Descriptor instead.
 func (*Received) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{26}
+	return file_wire_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Received) GetBytes() int64 {
@@ -1542,6 +2119,7 @@ func (x *Received) GetBytes() int64 {
 	return 0
 }
 
+// Cancel withdraws tasks. A durable session also forgets their results.
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ranges        []*Range               `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
@@ -1551,7 +2129,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_wire_proto_msgTypes[27]
+	mi := &file_wire_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +2141,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[27]
+	mi := &file_wire_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +2154,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{27}
+	return file_wire_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Cancel) GetRanges() []*Range {
@@ -1588,13 +2166,14 @@ func (x *Cancel) GetRanges() []*Range {
 
 type Close struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Fate          Close_Fate             `protobuf:"varint,1,opt,name=fate,proto3,enum=actorgrid.Close_Fate" json:"fate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_proto_msgTypes[28]
+	mi := &file_wire_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +2185,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[28]
+	mi := &file_wire_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +2198,14 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{28}
+	return file_wire_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Close) GetFate() Close_Fate {
+	if x != nil {
+		return x.Fate
+	}
+	return Close_KEEP_UNLESS_EMPTY
 }
 
 // Ended answers Close, or says why a session, or a slot pool, cannot go on.
@@ -1632,7 +2218,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_wire_proto_msgTypes[29]
+	mi := &file_wire_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +2230,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[29]
+	mi := &file_wire_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,12 +2243,307 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{29}
+	return file_wire_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Ended) GetError() *Error {
 	if x != nil {
 		return x.Error
+	}
+	return nil
+}
+
+// Stored says how much of what a client has sent to a durable session is in the journal.
+type Stored struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Messages      uint64                 `protobuf:"varint,1,opt,name=messages,proto3" json:"messages,omitempty"` // of the Tasks, Updates and Cancels since Opened
+	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Tally         *Tally                 `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stored) Reset() {
+	*x = Stored{}
+	mi := &file_wire_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stored) ProtoMessage() {}
+
+func (x *Stored) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stored.ProtoReflect.Descriptor instead.
+func (*Stored) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *Stored) GetMessages() uint64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Stored) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Stored) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
+}
+
+// Fetch asks a durable session for uncollected results, and waits if none is there but tasks are open.
+type Fetch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	InOrder       bool                   `protobuf:"varint,2,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"` // of their indexes, starting at from
+	From          int64                  `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fetch) Reset() {
+	*x = Fetch{}
+	mi := &file_wire_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fetch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fetch) ProtoMessage() {}
+
+func (x *Fetch) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
+func (*Fetch) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *Fetch) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Fetch) GetInOrder() bool {
+	if x != nil {
+		return x.InOrder
+	}
+	return false
+}
+
+func (x *Fetch) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+// Fetched without results says that there will be no more.
+type Fetched struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Results       []*Results             `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
+	Error         *Error                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"` // why the open tasks cannot run
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fetched) Reset() {
+	*x = Fetched{}
+	mi := &file_wire_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fetched) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fetched) ProtoMessage() {}
+
+func (x *Fetched) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fetched.ProtoReflect.Descriptor instead.
+func (*Fetched) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *Fetched) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Fetched) GetResults() []*Results {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *Fetched) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type ListSessions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Local         bool                   `protobuf:"varint,1,opt,name=local,proto3" json:"local,omitempty"` // only those of the node that is asked
+	Abort         string                 `protobuf:"bytes,2,opt,name=abort,proto3" json:"abort,omitempty"`  // first end the session with this ID
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessions) Reset() {
+	*x = ListSessions{}
+	mi := &file_wire_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessions) ProtoMessage() {}
+
+func (x *ListSessions) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessions.ProtoReflect.Descriptor instead.
+func (*ListSessions) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ListSessions) GetLocal() bool {
+	if x != nil {
+		return x.Local
+	}
+	return false
+}
+
+func (x *ListSessions) GetAbort() string {
+	if x != nil {
+		return x.Abort
+	}
+	return ""
+}
+
+type Sessions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sessions      []*Sessions_Session    `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	Shards        uint32                 `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"` // of durable sessions, that the list covers
+	Silent        []string               `protobuf:"bytes,3,rep,name=silent,proto3" json:"silent,omitempty"`  // nodes
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sessions) Reset() {
+	*x = Sessions{}
+	mi := &file_wire_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sessions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sessions) ProtoMessage() {}
+
+func (x *Sessions) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
+func (*Sessions) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *Sessions) GetSessions() []*Sessions_Session {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *Sessions) GetShards() uint32 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
+func (x *Sessions) GetSilent() []string {
+	if x != nil {
+		return x.Silent
 	}
 	return nil
 }
@@ -1676,13 +2557,14 @@ type Attach struct {
 	Version       uint64                 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"` // the updates that follow reach this version
 	PayloadLimit  int64                  `protobuf:"varint,6,opt,name=payload_limit,json=payloadLimit,proto3" json:"payload_limit,omitempty"`
 	Sources       []string               `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"` // addresses to fetch blobs from, best first
+	Policy        *Policy                `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_wire_proto_msgTypes[30]
+	mi := &file_wire_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +2576,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[30]
+	mi := &file_wire_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +2589,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{30}
+	return file_wire_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Attach) GetSession() string {
@@ -1759,6 +2641,13 @@ func (x *Attach) GetSources() []string {
 	return nil
 }
 
+func (x *Attach) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
 // Recall asks for tasks that have not started.
 type Recall struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1769,7 +2658,7 @@ type Recall struct {
 
 func (x *Recall) Reset() {
 	*x = Recall{}
-	mi := &file_wire_proto_msgTypes[31]
+	mi := &file_wire_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +2670,7 @@ func (x *Recall) String() string {
 func (*Recall) ProtoMessage() {}
 
 func (x *Recall) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[31]
+	mi := &file_wire_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +2683,7 @@ func (x *Recall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recall.ProtoReflect.Descriptor instead.
 func (*Recall) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{31}
+	return file_wire_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Recall) GetCount() int64 {
@@ -1815,13 +2704,17 @@ type Report struct {
 	Ran           int64                  `protobuf:"varint,6,opt,name=ran,proto3" json:"ran,omitempty"`     // tasks, which took busy_nanos in all
 	BusyNanos     int64                  `protobuf:"varint,7,opt,name=busy_nanos,json=busyNanos,proto3" json:"busy_nanos,omitempty"`
 	EnterNanos    int64                  `protobuf:"varint,8,opt,name=enter_nanos,json=enterNanos,proto3" json:"enter_nanos,omitempty"`
+	Lines         []*LogLine             `protobuf:"bytes,9,rep,name=lines,proto3" json:"lines,omitempty"`
+	// While enter fails, the pool gives back every task and tries again by itself.
+	EnterFailures uint32 `protobuf:"varint,10,opt,name=enter_failures,json=enterFailures,proto3" json:"enter_failures,omitempty"` // in a row
+	EnterError    *Error `protobuf:"bytes,11,opt,name=enter_error,json=enterError,proto3" json:"enter_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_wire_proto_msgTypes[32]
+	mi := &file_wire_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +2726,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[32]
+	mi := &file_wire_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +2739,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{32}
+	return file_wire_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Report) GetResults() []*Span {
@@ -1905,6 +2798,149 @@ func (x *Report) GetEnterNanos() int64 {
 	return 0
 }
 
+func (x *Report) GetLines() []*LogLine {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
+func (x *Report) GetEnterFailures() uint32 {
+	if x != nil {
+		return x.EnterFailures
+	}
+	return 0
+}
+
+func (x *Report) GetEnterError() *Error {
+	if x != nil {
+		return x.EnterError
+	}
+	return nil
+}
+
+// Hire is the first that a worker hears.
+type Hire struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`       // its name
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"` // where tasks' clients reach it
+	Keys          string                 `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	WarmMemory    int64                  `protobuf:"varint,4,opt,name=warm_memory,json=warmMemory,proto3" json:"warm_memory,omitempty"`
+	MaxMemory     int64                  `protobuf:"varint,5,opt,name=max_memory,json=maxMemory,proto3" json:"max_memory,omitempty"`
+	Limits        *Limits                `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hire) Reset() {
+	*x = Hire{}
+	mi := &file_wire_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hire) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hire) ProtoMessage() {}
+
+func (x *Hire) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hire.ProtoReflect.Descriptor instead.
+func (*Hire) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *Hire) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Hire) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Hire) GetKeys() string {
+	if x != nil {
+		return x.Keys
+	}
+	return ""
+}
+
+func (x *Hire) GetWarmMemory() int64 {
+	if x != nil {
+		return x.WarmMemory
+	}
+	return 0
+}
+
+func (x *Hire) GetMaxMemory() int64 {
+	if x != nil {
+		return x.MaxMemory
+	}
+	return 0
+}
+
+func (x *Hire) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// Crowded says that the worker uses more than its warm_memory.
+type Crowded struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Crowded) Reset() {
+	*x = Crowded{}
+	mi := &file_wire_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Crowded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Crowded) ProtoMessage() {}
+
+func (x *Crowded) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Crowded.ProtoReflect.Descriptor instead.
+func (*Crowded) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{43}
+}
+
 // Prepare enters an instance if it is new, rewinds it if asked to, and applies updates.
 type Prepare struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1912,13 +2948,14 @@ type Prepare struct {
 	Service       string                 `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
 	Common        *Data                  `protobuf:"bytes,3,opt,name=common,proto3" json:"common,omitempty"` // set to enter and to rewind
 	Updates       []*Update              `protobuf:"bytes,4,rep,name=updates,proto3" json:"updates,omitempty"`
+	Format        Format                 `protobuf:"varint,5,opt,name=format,proto3,enum=actorgrid.Format" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_wire_proto_msgTypes[33]
+	mi := &file_wire_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1930,7 +2967,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[33]
+	mi := &file_wire_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1943,7 +2980,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{33}
+	return file_wire_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Prepare) GetInstance() uint64 {
@@ -1974,6 +3011,13 @@ func (x *Prepare) GetUpdates() []*Update {
 	return nil
 }
 
+func (x *Prepare) GetFormat() Format {
+	if x != nil {
+		return x.Format
+	}
+	return Format_NATIVE
+}
+
 // Prepared with an error means that the instance is gone.
 type Prepared struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1987,7 +3031,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_wire_proto_msgTypes[34]
+	mi := &file_wire_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +3043,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[34]
+	mi := &file_wire_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +3056,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{34}
+	return file_wire_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Prepared) GetInstance() uint64 {
@@ -2050,13 +3094,15 @@ type Run struct {
 	Spans         []*Span                `protobuf:"bytes,3,rep,name=spans,proto3" json:"spans,omitempty"`
 	PayloadLimit  int64                  `protobuf:"varint,4,opt,name=payload_limit,json=payloadLimit,proto3" json:"payload_limit,omitempty"`
 	Number        uint64                 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"` // rises with each run of the pool
+	Session       string                 `protobuf:"bytes,6,opt,name=session,proto3" json:"session,omitempty"`
+	Policy        *Policy                `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_wire_proto_msgTypes[35]
+	mi := &file_wire_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +3114,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[35]
+	mi := &file_wire_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +3127,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{35}
+	return file_wire_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Run) GetSlot() uint32 {
@@ -2119,21 +3165,36 @@ func (x *Run) GetNumber() uint64 {
 	return 0
 }
 
+func (x *Run) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *Run) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
 // Ran ends a run, or cuts it down to the one task that is still running.
 // Tasks that it does not mention have not started and will not.
 type Ran struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	Results       []*Span                `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
-	Nanos         int64                  `protobuf:"varint,3,opt,name=nanos,proto3" json:"nanos,omitempty"`
+	Nanos         int64                  `protobuf:"varint,3,opt,name=nanos,proto3" json:"nanos,omitempty"` // on the slot that it gives up with this, if it does
 	Running       *Range                 `protobuf:"bytes,4,opt,name=running,proto3" json:"running,omitempty"`
+	Lent          bool                   `protobuf:"varint,5,opt,name=lent,proto3" json:"lent,omitempty"` // the running task goes on without its slot
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ran) Reset() {
 	*x = Ran{}
-	mi := &file_wire_proto_msgTypes[36]
+	mi := &file_wire_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +3206,7 @@ func (x *Ran) String() string {
 func (*Ran) ProtoMessage() {}
 
 func (x *Ran) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[36]
+	mi := &file_wire_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,12 +3219,12 @@ func (x *Ran) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ran.ProtoReflect.Descriptor instead.
 func (*Ran) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{36}
+	return file_wire_proto_rawDescGZIP(), []int{47}
 }
 
-func (x *Ran) GetSlot() uint32 {
+func (x *Ran) GetNumber() uint64 {
 	if x != nil {
-		return x.Slot
+		return x.Number
 	}
 	return 0
 }
@@ -2189,20 +3250,142 @@ func (x *Ran) GetRunning() *Range {
 	return nil
 }
 
+func (x *Ran) GetLent() bool {
+	if x != nil {
+		return x.Lent
+	}
+	return false
+}
+
+// Resume asks for a slot for a run that has lent its own, and grants one.
+type Resume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_wire_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *Resume) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Resume) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+type Logs struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"` // of the run
+	Lines         []*LogLine             `protobuf:"bytes,2,rep,name=lines,proto3" json:"lines,omitempty"`
+	Dropped       int64                  `protobuf:"varint,3,opt,name=dropped,proto3" json:"dropped,omitempty"` // before these
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Logs) Reset() {
+	*x = Logs{}
+	mi := &file_wire_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Logs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Logs) ProtoMessage() {}
+
+func (x *Logs) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Logs.ProtoReflect.Descriptor instead.
+func (*Logs) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *Logs) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Logs) GetLines() []*LogLine {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
+func (x *Logs) GetDropped() int64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
 // Cut ends a run at the next task boundary, and cancels the running task if
 // it is in one of the ranges.
 type Cut struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
 	Cancel        []*Range               `protobuf:"bytes,2,rep,name=cancel,proto3" json:"cancel,omitempty"`
-	Number        uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"` // of the run, which a Cut can overtake
+	Number        uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`   // of the run, which a Cut can overtake
+	Discard       bool                   `protobuf:"varint,4,opt,name=discard,proto3" json:"discard,omitempty"` // the outcome of the task that it cancels, which is to run again
+	Vacate        bool                   `protobuf:"varint,5,opt,name=vacate,proto3" json:"vacate,omitempty"`   // the slot, although the task has not returned
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_wire_proto_msgTypes[37]
+	mi := &file_wire_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2214,7 +3397,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[37]
+	mi := &file_wire_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2227,7 +3410,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{37}
+	return file_wire_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Cut) GetSlot() uint32 {
@@ -2251,6 +3434,20 @@ func (x *Cut) GetNumber() uint64 {
 	return 0
 }
 
+func (x *Cut) GetDiscard() bool {
+	if x != nil {
+		return x.Discard
+	}
+	return false
+}
+
+func (x *Cut) GetVacate() bool {
+	if x != nil {
+		return x.Vacate
+	}
+	return false
+}
+
 type Leave struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Instance      uint64                 `protobuf:"varint,1,opt,name=instance,proto3" json:"instance,omitempty"`
@@ -2260,7 +3457,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_wire_proto_msgTypes[38]
+	mi := &file_wire_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2272,7 +3469,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[38]
+	mi := &file_wire_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2285,7 +3482,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{38}
+	return file_wire_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Leave) GetInstance() uint64 {
@@ -2305,7 +3502,7 @@ type BlobPut struct {
 
 func (x *BlobPut) Reset() {
 	*x = BlobPut{}
-	mi := &file_wire_proto_msgTypes[39]
+	mi := &file_wire_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2317,7 +3514,7 @@ func (x *BlobPut) String() string {
 func (*BlobPut) ProtoMessage() {}
 
 func (x *BlobPut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[39]
+	mi := &file_wire_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2330,7 +3527,7 @@ func (x *BlobPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobPut.ProtoReflect.Descriptor instead.
 func (*BlobPut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{39}
+	return file_wire_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *BlobPut) GetId() string {
@@ -2358,7 +3555,7 @@ type BlobGet struct {
 
 func (x *BlobGet) Reset() {
 	*x = BlobGet{}
-	mi := &file_wire_proto_msgTypes[40]
+	mi := &file_wire_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +3567,7 @@ func (x *BlobGet) String() string {
 func (*BlobGet) ProtoMessage() {}
 
 func (x *BlobGet) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[40]
+	mi := &file_wire_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +3580,7 @@ func (x *BlobGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobGet.ProtoReflect.Descriptor instead.
 func (*BlobGet) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{40}
+	return file_wire_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *BlobGet) GetId() string {
@@ -2419,7 +3616,7 @@ type BlobHave struct {
 
 func (x *BlobHave) Reset() {
 	*x = BlobHave{}
-	mi := &file_wire_proto_msgTypes[41]
+	mi := &file_wire_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +3628,7 @@ func (x *BlobHave) String() string {
 func (*BlobHave) ProtoMessage() {}
 
 func (x *BlobHave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[41]
+	mi := &file_wire_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +3641,7 @@ func (x *BlobHave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHave.ProtoReflect.Descriptor instead.
 func (*BlobHave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{41}
+	return file_wire_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *BlobHave) GetChunks() int64 {
@@ -2479,7 +3676,7 @@ type Shape_Type struct {
 
 func (x *Shape_Type) Reset() {
 	*x = Shape_Type{}
-	mi := &file_wire_proto_msgTypes[42]
+	mi := &file_wire_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2491,7 +3688,7 @@ func (x *Shape_Type) String() string {
 func (*Shape_Type) ProtoMessage() {}
 
 func (x *Shape_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[42]
+	mi := &file_wire_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2538,7 +3735,7 @@ type Shape_Part struct {
 
 func (x *Shape_Part) Reset() {
 	*x = Shape_Part{}
-	mi := &file_wire_proto_msgTypes[43]
+	mi := &file_wire_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +3747,7 @@ func (x *Shape_Part) String() string {
 func (*Shape_Part) ProtoMessage() {}
 
 func (x *Shape_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[43]
+	mi := &file_wire_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2588,13 +3785,14 @@ type Status_Node struct {
 	Slots         uint32                 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
 	Services      []string               `protobuf:"bytes,5,rep,name=services,proto3" json:"services,omitempty"`
 	Voter         bool                   `protobuf:"varint,6,opt,name=voter,proto3" json:"voter,omitempty"`
+	Labels        []string               `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status_Node) Reset() {
 	*x = Status_Node{}
-	mi := &file_wire_proto_msgTypes[45]
+	mi := &file_wire_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +3804,7 @@ func (x *Status_Node) String() string {
 func (*Status_Node) ProtoMessage() {}
 
 func (x *Status_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[45]
+	mi := &file_wire_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +3817,7 @@ func (x *Status_Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Node.ProtoReflect.Descriptor instead.
 func (*Status_Node) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{19, 0}
+	return file_wire_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *Status_Node) GetName() string {
@@ -2664,6 +3862,13 @@ func (x *Status_Node) GetVoter() bool {
 	return false
 }
 
+func (x *Status_Node) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
 type Status_Element struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2677,7 +3882,7 @@ type Status_Element struct {
 
 func (x *Status_Element) Reset() {
 	*x = Status_Element{}
-	mi := &file_wire_proto_msgTypes[46]
+	mi := &file_wire_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2689,7 +3894,7 @@ func (x *Status_Element) String() string {
 func (*Status_Element) ProtoMessage() {}
 
 func (x *Status_Element) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[46]
+	mi := &file_wire_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2702,7 +3907,7 @@ func (x *Status_Element) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Element.ProtoReflect.Descriptor instead.
 func (*Status_Element) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{19, 1}
+	return file_wire_proto_rawDescGZIP(), []int{21, 1}
 }
 
 func (x *Status_Element) GetName() string {
@@ -2740,6 +3945,146 @@ func (x *Status_Element) GetLost() uint64 {
 	return 0
 }
 
+type Sessions_Session struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"` // if it is durable
+	Service       string                 `protobuf:"bytes,3,opt,name=service,proto3" json:"service,omitempty"`
+	Node          string                 `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Policy        *Policy                `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
+	Tally         *Tally                 `protobuf:"bytes,6,opt,name=tally,proto3" json:"tally,omitempty"`
+	Running       int64                  `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
+	Uncollected   int64                  `protobuf:"varint,8,opt,name=uncollected,proto3" json:"uncollected,omitempty"`
+	Version       uint64                 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
+	Warm          []string               `protobuf:"bytes,10,rep,name=warm,proto3" json:"warm,omitempty"`
+	Opened        int64                  `protobuf:"varint,11,opt,name=opened,proto3" json:"opened,omitempty"`
+	Attached      bool                   `protobuf:"varint,12,opt,name=attached,proto3" json:"attached,omitempty"`
+	Trouble       string                 `protobuf:"bytes,13,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sessions_Session) Reset() {
+	*x = Sessions_Session{}
+	mi := &file_wire_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sessions_Session) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sessions_Session) ProtoMessage() {}
+
+func (x *Sessions_Session) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sessions_Session.ProtoReflect.Descriptor instead.
+func (*Sessions_Session) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{38, 0}
+}
+
+func (x *Sessions_Session) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Sessions_Session) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Sessions_Session) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *Sessions_Session) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Sessions_Session) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *Sessions_Session) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
+}
+
+func (x *Sessions_Session) GetRunning() int64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *Sessions_Session) GetUncollected() int64 {
+	if x != nil {
+		return x.Uncollected
+	}
+	return 0
+}
+
+func (x *Sessions_Session) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Sessions_Session) GetWarm() []string {
+	if x != nil {
+		return x.Warm
+	}
+	return nil
+}
+
+func (x *Sessions_Session) GetOpened() int64 {
+	if x != nil {
+		return x.Opened
+	}
+	return 0
+}
+
+func (x *Sessions_Session) GetAttached() bool {
+	if x != nil {
+		return x.Attached
+	}
+	return false
+}
+
+func (x *Sessions_Session) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
 var File_wire_proto protoreflect.FileDescriptor
 
 const file_wire_proto_rawDesc = "" +
@@ -2762,14 +4107,15 @@ const file_wire_proto_rawDesc = "" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tsentinels\x18\x02 \x03(\tR\tsentinels\x12\x14\n" +
-	"\x05stack\x18\x03 \x01(\tR\x05stack\"\xa8\x01\n" +
+	"\x05stack\x18\x03 \x01(\tR\x05stack\"\xc6\x01\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x16\n" +
 	"\x06packed\x18\x04 \x01(\fR\x06packed\x12&\n" +
 	"\x05error\x18\x05 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x1a\n" +
-	"\battempts\x18\x06 \x01(\rR\battempts\"3\n" +
+	"\battempts\x18\x06 \x01(\rR\battempts\x12\x1c\n" +
+	"\tretryable\x18\a \x01(\bR\tretryable\"3\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\"6\n" +
@@ -2793,7 +4139,28 @@ const file_wire_proto_rawDesc = "" +
 	"\x06common\x18\x02 \x01(\v2\x10.actorgrid.ShapeR\x06common\x12(\n" +
 	"\x06update\x18\x03 \x01(\v2\x10.actorgrid.ShapeR\x06update\x12&\n" +
 	"\x05input\x18\x04 \x01(\v2\x10.actorgrid.ShapeR\x05input\x12(\n" +
-	"\x06output\x18\x05 \x01(\v2\x10.actorgrid.ShapeR\x06output\"C\n" +
+	"\x06output\x18\x05 \x01(\v2\x10.actorgrid.ShapeR\x06output\"\xec\x02\n" +
+	"\x06Policy\x12\x1a\n" +
+	"\bpriority\x18\x01 \x01(\x03R\bpriority\x12\x16\n" +
+	"\x06weight\x18\x02 \x01(\rR\x06weight\x12\x1a\n" +
+	"\bpreempts\x18\x03 \x01(\bR\bpreempts\x12\x1f\n" +
+	"\vgrace_nanos\x18\x04 \x01(\x03R\n" +
+	"graceNanos\x12#\n" +
+	"\rtimeout_nanos\x18\x05 \x01(\x03R\ftimeoutNanos\x12\x18\n" +
+	"\aretries\x18\x06 \x01(\rR\aretries\x12)\n" +
+	"\x10rerun_stragglers\x18\a \x01(\bR\x0frerunStragglers\x12\x16\n" +
+	"\x06labels\x18\b \x03(\tR\x06labels\x12)\n" +
+	"\x06format\x18\t \x01(\x0e2\x11.actorgrid.FormatR\x06format\x12\x14\n" +
+	"\x05depth\x18\n" +
+	" \x01(\rR\x05depth\x12\x16\n" +
+	"\x06family\x18\v \x01(\tR\x06family\x12\x16\n" +
+	"\x06origin\x18\f \x01(\tR\x06origin\"s\n" +
+	"\aLogLine\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\x03R\x04task\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
+	"\x05level\x18\x03 \x01(\x05R\x05level\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\x12\x16\n" +
+	"\x06fields\x18\x05 \x03(\tR\x06fields\"C\n" +
 	"\x06Limits\x12\x18\n" +
 	"\apayload\x18\x01 \x01(\x03R\apayload\x12\x1f\n" +
 	"\vcommon_data\x18\x02 \x01(\x03R\n" +
@@ -2809,15 +4176,16 @@ const file_wire_proto_rawDesc = "" +
 	"\bStanding\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x12\n" +
 	"\x04grid\x18\x02 \x01(\tR\x04grid\x12\x1a\n" +
-	"\bproposal\x18\x03 \x01(\tR\bproposal\";\n" +
+	"\bproposal\x18\x03 \x01(\tR\bproposal\"S\n" +
 	"\aCatalog\x120\n" +
-	"\bservices\x18\x01 \x03(\v2\x14.actorgrid.SignatureR\bservices\"\x9b\x01\n" +
+	"\bservices\x18\x01 \x03(\v2\x14.actorgrid.SignatureR\bservices\x12\x16\n" +
+	"\x06labels\x18\x02 \x03(\tR\x06labels\"\x9b\x01\n" +
 	"\bCatalogs\x12>\n" +
 	"\tby_digest\x18\x01 \x03(\v2!.actorgrid.Catalogs.ByDigestEntryR\bbyDigest\x1aO\n" +
 	"\rByDigestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.actorgrid.CatalogR\x05value:\x028\x01\"\v\n" +
-	"\tGetStatus\"\xf1\x04\n" +
+	"\tGetStatus\"\x89\x05\n" +
 	"\x06Status\x12,\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x16.actorgrid.Status.NodeR\x05nodes\x12)\n" +
 	"\x06limits\x18\x02 \x01(\v2\x11.actorgrid.LimitsR\x06limits\x12\x12\n" +
@@ -2825,14 +4193,15 @@ const file_wire_proto_rawDesc = "" +
 	"\x06leader\x18\x04 \x01(\tR\x06leader\x12\x16\n" +
 	"\x06voters\x18\x05 \x01(\rR\x06voters\x12\x1c\n" +
 	"\ttolerates\x18\x06 \x01(\rR\ttolerates\x125\n" +
-	"\belements\x18\a \x03(\v2\x19.actorgrid.Status.ElementR\belements\x1a\x92\x01\n" +
+	"\belements\x18\a \x03(\v2\x19.actorgrid.Status.ElementR\belements\x1a\xaa\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x14\n" +
 	"\x05slots\x18\x04 \x01(\rR\x05slots\x12\x1a\n" +
 	"\bservices\x18\x05 \x03(\tR\bservices\x12\x14\n" +
-	"\x05voter\x18\x06 \x01(\bR\x05voter\x1a\xdf\x01\n" +
+	"\x05voter\x18\x06 \x01(\bR\x05voter\x12\x16\n" +
+	"\x06labels\x18\a \x03(\tR\x06labels\x1a\xdf\x01\n" +
 	"\aElement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12=\n" +
@@ -2841,7 +4210,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x04lost\x18\x05 \x01(\x04R\x04lost\x1a9\n" +
 	"\vShardsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xdf\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xfb\x02\n" +
 	"\x04Open\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +
@@ -2851,10 +4220,36 @@ const file_wire_proto_rawDesc = "" +
 	"\x06common\x18\x04 \x01(\v2\x0f.actorgrid.DataR\x06common\x12\x16\n" +
 	"\x06pinned\x18\x05 \x01(\bR\x06pinned\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04warm\x18\a \x03(\tR\x04warm\"<\n" +
+	"\x04warm\x18\a \x03(\tR\x04warm\x12)\n" +
+	"\x06policy\x18\b \x01(\v2\x11.actorgrid.PolicyR\x06policy\x12&\n" +
+	"\x05tally\x18\t \x01(\v2\x10.actorgrid.TallyR\x05tally\x12\x16\n" +
+	"\x06opened\x18\n" +
+	" \x01(\x03R\x06opened\x12/\n" +
+	"\adurable\x18\v \x01(\v2\x15.actorgrid.DurabilityR\adurable\"Q\n" +
+	"\x05Tally\x12\x1c\n" +
+	"\tsubmitted\x18\x01 \x01(\x03R\tsubmitted\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\x03R\x06failed\"\xd8\x01\n" +
+	"\n" +
+	"Durability\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
+	"\x06access\x18\x02 \x01(\x0e2\x1c.actorgrid.Durability.AccessR\x06access\x12\x16\n" +
+	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x18\n" +
+	"\aawaited\x18\x04 \x01(\x03R\aawaited\x12\x16\n" +
+	"\x06source\x18\x05 \x01(\tR\x06source\"6\n" +
+	"\x06Access\x12\n" +
+	"\n" +
+	"\x06CREATE\x10\x00\x12\n" +
+	"\n" +
+	"\x06ATTACH\x10\x01\x12\n" +
+	"\n" +
+	"\x06RESUME\x10\x02\x12\b\n" +
+	"\x04VIEW\x10\x03\"\x88\x01\n" +
 	"\x06Opened\x12\x14\n" +
 	"\x05slots\x18\x01 \x01(\rR\x05slots\x12\x1c\n" +
-	"\taddresses\x18\x02 \x03(\tR\taddresses\".\n" +
+	"\taddresses\x18\x02 \x03(\tR\taddresses\x12'\n" +
+	"\x06stored\x18\x03 \x01(\v2\x0f.actorgrid.OpenR\x06stored\x12!\n" +
+	"\fupdate_bytes\x18\x04 \x01(\x03R\vupdateBytes\".\n" +
 	"\x05Tasks\x12%\n" +
 	"\x05spans\x18\x01 \x03(\v2\x0f.actorgrid.SpanR\x05spans\"a\n" +
 	"\x06Update\x12\x18\n" +
@@ -2862,18 +4257,58 @@ const file_wire_proto_rawDesc = "" +
 	"\areplace\x18\x02 \x01(\bR\areplace\x12#\n" +
 	"\x04data\x18\x03 \x01(\v2\x0f.actorgrid.DataR\x04data\"\"\n" +
 	"\x06Logged\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\"X\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\"\x82\x01\n" +
 	"\aResults\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12%\n" +
 	"\x05spans\x18\x02 \x03(\v2\x0f.actorgrid.SpanR\x05spans\x12\x12\n" +
-	"\x04held\x18\x03 \x01(\rR\x04held\" \n" +
+	"\x04held\x18\x03 \x01(\rR\x04held\x12(\n" +
+	"\x05lines\x18\x04 \x03(\v2\x12.actorgrid.LogLineR\x05lines\" \n" +
 	"\bReceived\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\"2\n" +
 	"\x06Cancel\x12(\n" +
-	"\x06ranges\x18\x01 \x03(\v2\x10.actorgrid.RangeR\x06ranges\"\a\n" +
-	"\x05Close\"/\n" +
+	"\x06ranges\x18\x01 \x03(\v2\x10.actorgrid.RangeR\x06ranges\"h\n" +
+	"\x05Close\x12)\n" +
+	"\x04fate\x18\x01 \x01(\x0e2\x15.actorgrid.Close.FateR\x04fate\"4\n" +
+	"\x04Fate\x12\x15\n" +
+	"\x11KEEP_UNLESS_EMPTY\x10\x00\x12\b\n" +
+	"\x04KEEP\x10\x01\x12\v\n" +
+	"\aDISCARD\x10\x02\"/\n" +
 	"\x05Ended\x12&\n" +
-	"\x05error\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05error\"\xde\x01\n" +
+	"\x05error\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05error\"f\n" +
+	"\x06Stored\x12\x1a\n" +
+	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
+	"\x05tally\x18\x03 \x01(\v2\x10.actorgrid.TallyR\x05tally\"F\n" +
+	"\x05Fetch\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x19\n" +
+	"\bin_order\x18\x02 \x01(\bR\ainOrder\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\x03R\x04from\"o\n" +
+	"\aFetched\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12,\n" +
+	"\aresults\x18\x02 \x03(\v2\x12.actorgrid.ResultsR\aresults\x12&\n" +
+	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\":\n" +
+	"\fListSessions\x12\x14\n" +
+	"\x05local\x18\x01 \x01(\bR\x05local\x12\x14\n" +
+	"\x05abort\x18\x02 \x01(\tR\x05abort\"\xdc\x03\n" +
+	"\bSessions\x127\n" +
+	"\bsessions\x18\x01 \x03(\v2\x1b.actorgrid.Sessions.SessionR\bsessions\x12\x16\n" +
+	"\x06shards\x18\x02 \x01(\rR\x06shards\x12\x16\n" +
+	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\xe6\x02\n" +
+	"\aSession\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aservice\x18\x03 \x01(\tR\aservice\x12\x12\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\x12)\n" +
+	"\x06policy\x18\x05 \x01(\v2\x11.actorgrid.PolicyR\x06policy\x12&\n" +
+	"\x05tally\x18\x06 \x01(\v2\x10.actorgrid.TallyR\x05tally\x12\x18\n" +
+	"\arunning\x18\a \x01(\x03R\arunning\x12 \n" +
+	"\vuncollected\x18\b \x01(\x03R\vuncollected\x12\x18\n" +
+	"\aversion\x18\t \x01(\x04R\aversion\x12\x12\n" +
+	"\x04warm\x18\n" +
+	" \x03(\tR\x04warm\x12\x16\n" +
+	"\x06opened\x18\v \x01(\x03R\x06opened\x12\x1a\n" +
+	"\battached\x18\f \x01(\bR\battached\x12\x18\n" +
+	"\atrouble\x18\r \x01(\tR\atrouble\"\x89\x02\n" +
 	"\x06Attach\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +
@@ -2883,9 +4318,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x06common\x18\x04 \x01(\v2\x0f.actorgrid.DataR\x06common\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x12#\n" +
 	"\rpayload_limit\x18\x06 \x01(\x03R\fpayloadLimit\x12\x18\n" +
-	"\asources\x18\a \x03(\tR\asources\"\x1e\n" +
+	"\asources\x18\a \x03(\tR\asources\x12)\n" +
+	"\x06policy\x18\b \x01(\v2\x11.actorgrid.PolicyR\x06policy\"\x1e\n" +
 	"\x06Recall\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\x84\x02\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\x88\x03\n" +
 	"\x06Report\x12)\n" +
 	"\aresults\x18\x01 \x03(\v2\x0f.actorgrid.SpanR\aresults\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.actorgrid.RangeR\breturned\x12%\n" +
@@ -2896,33 +4332,61 @@ const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"busy_nanos\x18\a \x01(\x03R\tbusyNanos\x12\x1f\n" +
 	"\venter_nanos\x18\b \x01(\x03R\n" +
-	"enterNanos\"\x95\x01\n" +
+	"enterNanos\x12(\n" +
+	"\x05lines\x18\t \x03(\v2\x12.actorgrid.LogLineR\x05lines\x12%\n" +
+	"\x0eenter_failures\x18\n" +
+	" \x01(\rR\renterFailures\x121\n" +
+	"\venter_error\x18\v \x01(\v2\x10.actorgrid.ErrorR\n" +
+	"enterError\"\xb3\x01\n" +
+	"\x04Hire\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\tR\x04keys\x12\x1f\n" +
+	"\vwarm_memory\x18\x04 \x01(\x03R\n" +
+	"warmMemory\x12\x1d\n" +
+	"\n" +
+	"max_memory\x18\x05 \x01(\x03R\tmaxMemory\x12)\n" +
+	"\x06limits\x18\x06 \x01(\v2\x11.actorgrid.LimitsR\x06limits\"\t\n" +
+	"\aCrowded\"\xc0\x01\n" +
 	"\aPrepare\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12'\n" +
 	"\x06common\x18\x03 \x01(\v2\x0f.actorgrid.DataR\x06common\x12+\n" +
-	"\aupdates\x18\x04 \x03(\v2\x11.actorgrid.UpdateR\aupdates\"\x89\x01\n" +
+	"\aupdates\x18\x04 \x03(\v2\x11.actorgrid.UpdateR\aupdates\x12)\n" +
+	"\x06format\x18\x05 \x01(\x0e2\x11.actorgrid.FormatR\x06format\"\x89\x01\n" +
 	"\bPrepared\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x1f\n" +
 	"\venter_nanos\x18\x04 \x01(\x03R\n" +
-	"enterNanos\"\x99\x01\n" +
+	"enterNanos\"\xde\x01\n" +
 	"\x03Run\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x04R\binstance\x12%\n" +
 	"\x05spans\x18\x03 \x03(\v2\x0f.actorgrid.SpanR\x05spans\x12#\n" +
 	"\rpayload_limit\x18\x04 \x01(\x03R\fpayloadLimit\x12\x16\n" +
-	"\x06number\x18\x05 \x01(\x04R\x06number\"\x86\x01\n" +
-	"\x03Ran\x12\x12\n" +
-	"\x04slot\x18\x01 \x01(\rR\x04slot\x12)\n" +
+	"\x06number\x18\x05 \x01(\x04R\x06number\x12\x18\n" +
+	"\asession\x18\x06 \x01(\tR\asession\x12)\n" +
+	"\x06policy\x18\a \x01(\v2\x11.actorgrid.PolicyR\x06policy\"\x9e\x01\n" +
+	"\x03Ran\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12)\n" +
 	"\aresults\x18\x02 \x03(\v2\x0f.actorgrid.SpanR\aresults\x12\x14\n" +
 	"\x05nanos\x18\x03 \x01(\x03R\x05nanos\x12*\n" +
-	"\arunning\x18\x04 \x01(\v2\x10.actorgrid.RangeR\arunning\"[\n" +
+	"\arunning\x18\x04 \x01(\v2\x10.actorgrid.RangeR\arunning\x12\x12\n" +
+	"\x04lent\x18\x05 \x01(\bR\x04lent\"4\n" +
+	"\x06Resume\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\"b\n" +
+	"\x04Logs\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12(\n" +
+	"\x05lines\x18\x02 \x03(\v2\x12.actorgrid.LogLineR\x05lines\x12\x18\n" +
+	"\adropped\x18\x03 \x01(\x03R\adropped\"\x8d\x01\n" +
 	"\x03Cut\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12(\n" +
 	"\x06cancel\x18\x02 \x03(\v2\x10.actorgrid.RangeR\x06cancel\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"#\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x18\n" +
+	"\adiscard\x18\x04 \x01(\bR\adiscard\x12\x16\n" +
+	"\x06vacate\x18\x05 \x01(\bR\x06vacate\"#\n" +
 	"\x05Leave\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\"6\n" +
 	"\aBlobPut\x12\x0e\n" +
@@ -2935,7 +4399,14 @@ const file_wire_proto_rawDesc = "" +
 	"\bBlobHave\x12\x16\n" +
 	"\x06chunks\x18\x01 \x01(\x03R\x06chunks\x12\x18\n" +
 	"\aunknown\x18\x02 \x01(\bR\aunknown\x12&\n" +
-	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05errorB)Z'github.com/actorgrid/actorgrid/messagesb\x06proto3"
+	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error*9\n" +
+	"\x06Format\x12\n" +
+	"\n" +
+	"\x06NATIVE\x10\x00\x12\b\n" +
+	"\x04JSON\x10\x01\x12\r\n" +
+	"\tJSON_DATA\x10\x02\x12\n" +
+	"\n" +
+	"\x06RENDER\x10\x03B)Z'github.com/actorgrid/actorgrid/messagesb\x06proto3"
 
 var (
 	file_wire_proto_rawDescOnce sync.Once
@@ -2949,97 +4420,136 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_wire_proto_goTypes = []any{
-	(*Hello)(nil),          // 0: actorgrid.Hello
-	(*Header)(nil),         // 1: actorgrid.Header
-	(*Heartbeat)(nil),      // 2: actorgrid.Heartbeat
-	(*Watch)(nil),          // 3: actorgrid.Watch
-	(*Unwatch)(nil),        // 4: actorgrid.Unwatch
-	(*Terminated)(nil),     // 5: actorgrid.Terminated
-	(*Error)(nil),          // 6: actorgrid.Error
-	(*Span)(nil),           // 7: actorgrid.Span
-	(*Range)(nil),          // 8: actorgrid.Range
-	(*Manifest)(nil),       // 9: actorgrid.Manifest
-	(*Data)(nil),           // 10: actorgrid.Data
-	(*Shape)(nil),          // 11: actorgrid.Shape
-	(*Signature)(nil),      // 12: actorgrid.Signature
-	(*Limits)(nil),         // 13: actorgrid.Limits
-	(*NodeMeta)(nil),       // 14: actorgrid.NodeMeta
-	(*Standing)(nil),       // 15: actorgrid.Standing
-	(*Catalog)(nil),        // 16: actorgrid.Catalog
-	(*Catalogs)(nil),       // 17: actorgrid.Catalogs
-	(*GetStatus)(nil),      // 18: actorgrid.GetStatus
-	(*Status)(nil),         // 19: actorgrid.Status
-	(*Open)(nil),           // 20: actorgrid.Open
-	(*Opened)(nil),         // 21: actorgrid.Opened
-	(*Tasks)(nil),          // 22: actorgrid.Tasks
-	(*Update)(nil),         // 23: actorgrid.Update
-	(*Logged)(nil),         // 24: actorgrid.Logged
-	(*Results)(nil),        // 25: actorgrid.Results
-	(*Received)(nil),       // 26: actorgrid.Received
-	(*Cancel)(nil),         // 27: actorgrid.Cancel
-	(*Close)(nil),          // 28: actorgrid.Close
-	(*Ended)(nil),          // 29: actorgrid.Ended
-	(*Attach)(nil),         // 30: actorgrid.Attach
-	(*Recall)(nil),         // 31: actorgrid.Recall
-	(*Report)(nil),         // 32: actorgrid.Report
-	(*Prepare)(nil),        // 33: actorgrid.Prepare
-	(*Prepared)(nil),       // 34: actorgrid.Prepared
-	(*Run)(nil),            // 35: actorgrid.Run
-	(*Ran)(nil),            // 36: actorgrid.Ran
-	(*Cut)(nil),            // 37: actorgrid.Cut
-	(*Leave)(nil),          // 38: actorgrid.Leave
-	(*BlobPut)(nil),        // 39: actorgrid.BlobPut
-	(*BlobGet)(nil),        // 40: actorgrid.BlobGet
-	(*BlobHave)(nil),       // 41: actorgrid.BlobHave
-	(*Shape_Type)(nil),     // 42: actorgrid.Shape.Type
-	(*Shape_Part)(nil),     // 43: actorgrid.Shape.Part
-	nil,                    // 44: actorgrid.Catalogs.ByDigestEntry
-	(*Status_Node)(nil),    // 45: actorgrid.Status.Node
-	(*Status_Element)(nil), // 46: actorgrid.Status.Element
-	nil,                    // 47: actorgrid.Status.Element.ShardsEntry
+	(Format)(0),              // 0: actorgrid.Format
+	(Durability_Access)(0),   // 1: actorgrid.Durability.Access
+	(Close_Fate)(0),          // 2: actorgrid.Close.Fate
+	(*Hello)(nil),            // 3: actorgrid.Hello
+	(*Header)(nil),           // 4: actorgrid.Header
+	(*Heartbeat)(nil),        // 5: actorgrid.Heartbeat
+	(*Watch)(nil),            // 6: actorgrid.Watch
+	(*Unwatch)(nil),          // 7: actorgrid.Unwatch
+	(*Terminated)(nil),       // 8: actorgrid.Terminated
+	(*Error)(nil),            // 9: actorgrid.Error
+	(*Span)(nil),             // 10: actorgrid.Span
+	(*Range)(nil),            // 11: actorgrid.Range
+	(*Manifest)(nil),         // 12: actorgrid.Manifest
+	(*Data)(nil),             // 13: actorgrid.Data
+	(*Shape)(nil),            // 14: actorgrid.Shape
+	(*Signature)(nil),        // 15: actorgrid.Signature
+	(*Policy)(nil),           // 16: actorgrid.Policy
+	(*LogLine)(nil),          // 17: actorgrid.LogLine
+	(*Limits)(nil),           // 18: actorgrid.Limits
+	(*NodeMeta)(nil),         // 19: actorgrid.NodeMeta
+	(*Standing)(nil),         // 20: actorgrid.Standing
+	(*Catalog)(nil),          // 21: actorgrid.Catalog
+	(*Catalogs)(nil),         // 22: actorgrid.Catalogs
+	(*GetStatus)(nil),        // 23: actorgrid.GetStatus
+	(*Status)(nil),           // 24: actorgrid.Status
+	(*Open)(nil),             // 25: actorgrid.Open
+	(*Tally)(nil),            // 26: actorgrid.Tally
+	(*Durability)(nil),       // 27: actorgrid.Durability
+	(*Opened)(nil),           // 28: actorgrid.Opened
+	(*Tasks)(nil),            // 29: actorgrid.Tasks
+	(*Update)(nil),           // 30: actorgrid.Update
+	(*Logged)(nil),           // 31: actorgrid.Logged
+	(*Results)(nil),          // 32: actorgrid.Results
+	(*Received)(nil),         // 33: actorgrid.Received
+	(*Cancel)(nil),           // 34: actorgrid.Cancel
+	(*Close)(nil),            // 35: actorgrid.Close
+	(*Ended)(nil),            // 36: actorgrid.Ended
+	(*Stored)(nil),           // 37: actorgrid.Stored
+	(*Fetch)(nil),            // 38: actorgrid.Fetch
+	(*Fetched)(nil),          // 39: actorgrid.Fetched
+	(*ListSessions)(nil),     // 40: actorgrid.ListSessions
+	(*Sessions)(nil),         // 41: actorgrid.Sessions
+	(*Attach)(nil),           // 42: actorgrid.Attach
+	(*Recall)(nil),           // 43: actorgrid.Recall
+	(*Report)(nil),           // 44: actorgrid.Report
+	(*Hire)(nil),             // 45: actorgrid.Hire
+	(*Crowded)(nil),          // 46: actorgrid.Crowded
+	(*Prepare)(nil),          // 47: actorgrid.Prepare
+	(*Prepared)(nil),         // 48: actorgrid.Prepared
+	(*Run)(nil),              // 49: actorgrid.Run
+	(*Ran)(nil),              // 50: actorgrid.Ran
+	(*Resume)(nil),           // 51: actorgrid.Resume
+	(*Logs)(nil),             // 52: actorgrid.Logs
+	(*Cut)(nil),              // 53: actorgrid.Cut
+	(*Leave)(nil),            // 54: actorgrid.Leave
+	(*BlobPut)(nil),          // 55: actorgrid.BlobPut
+	(*BlobGet)(nil),          // 56: actorgrid.BlobGet
+	(*BlobHave)(nil),         // 57: actorgrid.BlobHave
+	(*Shape_Type)(nil),       // 58: actorgrid.Shape.Type
+	(*Shape_Part)(nil),       // 59: actorgrid.Shape.Part
+	nil,                      // 60: actorgrid.Catalogs.ByDigestEntry
+	(*Status_Node)(nil),      // 61: actorgrid.Status.Node
+	(*Status_Element)(nil),   // 62: actorgrid.Status.Element
+	nil,                      // 63: actorgrid.Status.Element.ShardsEntry
+	(*Sessions_Session)(nil), // 64: actorgrid.Sessions.Session
 }
 var file_wire_proto_depIdxs = []int32{
-	6,  // 0: actorgrid.Span.error:type_name -> actorgrid.Error
-	9,  // 1: actorgrid.Data.blob:type_name -> actorgrid.Manifest
-	42, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
-	11, // 3: actorgrid.Signature.common:type_name -> actorgrid.Shape
-	11, // 4: actorgrid.Signature.update:type_name -> actorgrid.Shape
-	11, // 5: actorgrid.Signature.input:type_name -> actorgrid.Shape
-	11, // 6: actorgrid.Signature.output:type_name -> actorgrid.Shape
-	15, // 7: actorgrid.NodeMeta.standing:type_name -> actorgrid.Standing
-	12, // 8: actorgrid.Catalog.services:type_name -> actorgrid.Signature
-	44, // 9: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
-	45, // 10: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
-	13, // 11: actorgrid.Status.limits:type_name -> actorgrid.Limits
-	46, // 12: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
-	12, // 13: actorgrid.Open.service:type_name -> actorgrid.Signature
-	10, // 14: actorgrid.Open.common:type_name -> actorgrid.Data
-	7,  // 15: actorgrid.Tasks.spans:type_name -> actorgrid.Span
-	10, // 16: actorgrid.Update.data:type_name -> actorgrid.Data
-	7,  // 17: actorgrid.Results.spans:type_name -> actorgrid.Span
-	8,  // 18: actorgrid.Cancel.ranges:type_name -> actorgrid.Range
-	6,  // 19: actorgrid.Ended.error:type_name -> actorgrid.Error
-	10, // 20: actorgrid.Attach.common:type_name -> actorgrid.Data
-	7,  // 21: actorgrid.Report.results:type_name -> actorgrid.Span
-	8,  // 22: actorgrid.Report.returned:type_name -> actorgrid.Range
-	10, // 23: actorgrid.Prepare.common:type_name -> actorgrid.Data
-	23, // 24: actorgrid.Prepare.updates:type_name -> actorgrid.Update
-	6,  // 25: actorgrid.Prepared.error:type_name -> actorgrid.Error
-	7,  // 26: actorgrid.Run.spans:type_name -> actorgrid.Span
-	7,  // 27: actorgrid.Ran.results:type_name -> actorgrid.Span
-	8,  // 28: actorgrid.Ran.running:type_name -> actorgrid.Range
-	8,  // 29: actorgrid.Cut.cancel:type_name -> actorgrid.Range
-	6,  // 30: actorgrid.BlobHave.error:type_name -> actorgrid.Error
-	43, // 31: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
-	16, // 32: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
-	47, // 33: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	9,  // 0: actorgrid.Span.error:type_name -> actorgrid.Error
+	12, // 1: actorgrid.Data.blob:type_name -> actorgrid.Manifest
+	58, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
+	14, // 3: actorgrid.Signature.common:type_name -> actorgrid.Shape
+	14, // 4: actorgrid.Signature.update:type_name -> actorgrid.Shape
+	14, // 5: actorgrid.Signature.input:type_name -> actorgrid.Shape
+	14, // 6: actorgrid.Signature.output:type_name -> actorgrid.Shape
+	0,  // 7: actorgrid.Policy.format:type_name -> actorgrid.Format
+	20, // 8: actorgrid.NodeMeta.standing:type_name -> actorgrid.Standing
+	15, // 9: actorgrid.Catalog.services:type_name -> actorgrid.Signature
+	60, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
+	61, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
+	18, // 12: actorgrid.Status.limits:type_name -> actorgrid.Limits
+	62, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
+	15, // 14: actorgrid.Open.service:type_name -> actorgrid.Signature
+	13, // 15: actorgrid.Open.common:type_name -> actorgrid.Data
+	16, // 16: actorgrid.Open.policy:type_name -> actorgrid.Policy
+	26, // 17: actorgrid.Open.tally:type_name -> actorgrid.Tally
+	27, // 18: actorgrid.Open.durable:type_name -> actorgrid.Durability
+	1,  // 19: actorgrid.Durability.access:type_name -> actorgrid.Durability.Access
+	25, // 20: actorgrid.Opened.stored:type_name -> actorgrid.Open
+	10, // 21: actorgrid.Tasks.spans:type_name -> actorgrid.Span
+	13, // 22: actorgrid.Update.data:type_name -> actorgrid.Data
+	10, // 23: actorgrid.Results.spans:type_name -> actorgrid.Span
+	17, // 24: actorgrid.Results.lines:type_name -> actorgrid.LogLine
+	11, // 25: actorgrid.Cancel.ranges:type_name -> actorgrid.Range
+	2,  // 26: actorgrid.Close.fate:type_name -> actorgrid.Close.Fate
+	9,  // 27: actorgrid.Ended.error:type_name -> actorgrid.Error
+	26, // 28: actorgrid.Stored.tally:type_name -> actorgrid.Tally
+	32, // 29: actorgrid.Fetched.results:type_name -> actorgrid.Results
+	9,  // 30: actorgrid.Fetched.error:type_name -> actorgrid.Error
+	64, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
+	13, // 32: actorgrid.Attach.common:type_name -> actorgrid.Data
+	16, // 33: actorgrid.Attach.policy:type_name -> actorgrid.Policy
+	10, // 34: actorgrid.Report.results:type_name -> actorgrid.Span
+	11, // 35: actorgrid.Report.returned:type_name -> actorgrid.Range
+	17, // 36: actorgrid.Report.lines:type_name -> actorgrid.LogLine
+	9,  // 37: actorgrid.Report.enter_error:type_name -> actorgrid.Error
+	18, // 38: actorgrid.Hire.limits:type_name -> actorgrid.Limits
+	13, // 39: actorgrid.Prepare.common:type_name -> actorgrid.Data
+	30, // 40: actorgrid.Prepare.updates:type_name -> actorgrid.Update
+	0,  // 41: actorgrid.Prepare.format:type_name -> actorgrid.Format
+	9,  // 42: actorgrid.Prepared.error:type_name -> actorgrid.Error
+	10, // 43: actorgrid.Run.spans:type_name -> actorgrid.Span
+	16, // 44: actorgrid.Run.policy:type_name -> actorgrid.Policy
+	10, // 45: actorgrid.Ran.results:type_name -> actorgrid.Span
+	11, // 46: actorgrid.Ran.running:type_name -> actorgrid.Range
+	17, // 47: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
+	11, // 48: actorgrid.Cut.cancel:type_name -> actorgrid.Range
+	9,  // 49: actorgrid.BlobHave.error:type_name -> actorgrid.Error
+	59, // 50: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
+	21, // 51: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
+	63, // 52: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
+	16, // 53: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
+	26, // 54: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -3052,13 +4562,14 @@ func file_wire_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   48,
+			NumEnums:      3,
+			NumMessages:   62,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_wire_proto_goTypes,
 		DependencyIndexes: file_wire_proto_depIdxs,
+		EnumInfos:         file_wire_proto_enumTypes,
 		MessageInfos:      file_wire_proto_msgTypes,
 	}.Build()
 	File_wire_proto = out.File

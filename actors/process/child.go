@@ -23,10 +23,12 @@ const (
 
 // Child is a worker's end of its node.
 type Child struct {
-	Dir     string // has the node's blobs
-	Page    Page
-	Lanes   []*transport.Conn
-	Control *transport.Conn // it ends when the worker is to stop
+	Dir  string // has the node's blobs
+	Page Page
+	// Isolated is set if the process is the worker's own, and not a program's with a node in it.
+	Isolated bool
+	Lanes    []*transport.Conn
+	Control  *transport.Conn // it ends when the worker is to stop
 }
 
 // Role is that of a process that was started as a node's worker, and otherwise empty.
@@ -49,16 +51,19 @@ func ServeParent(serve func(Child)) error {
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)
 	// On Linux it was started as "exe", which would tell a reader of top nothing.
 	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0)
+	// If the host runs out of memory, Linux is to end a worker and not its node.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 	page, err := mapPage(pagePath)
 	if err != nil {
 		return err
 	}
-	return connect(socket, filepath.Dir(pagePath), page, serve)
+	return connect(socket, Child{Dir: filepath.Dir(pagePath), Page: page, Isolated: true}, serve)
 }
 
-func connect(socket, dir string, page Page, serve func(Child)) error {
+func connect(socket string, child Child, serve func(Child)) error {
+	lanes := child.Page.lanes()
 	var conns []*transport.Conn
-	for range page.lanes() + 1 {
+	for range lanes + 1 {
 		conn, err := dial(socket)
 		if err != nil {
 			return fmt.Errorf("worker cannot reach its node: %w", err)
@@ -66,7 +71,8 @@ func connect(socket, dir string, page Page, serve func(Child)) error {
 		defer conn.Close()
 		conns = append(conns, conn)
 	}
-	serve(Child{Dir: dir, Page: page, Lanes: conns[:page.lanes()], Control: conns[page.lanes()]})
+	child.Lanes, child.Control = conns[:lanes], conns[lanes]
+	serve(child)
 	return nil
 }
 

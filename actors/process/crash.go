@@ -3,6 +3,7 @@ package process
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -23,6 +24,17 @@ type lastWords struct {
 }
 
 var crashReport = regexp.MustCompile(`(?m)^(fatal error|panic): .*\n`)
+
+// gist is what belongs in an error's text: the first line of Go's report, or else the last few lines.
+func (w *lastWords) gist() string {
+	const maxLines, maxBytes = 3, 1 << 10
+	lines := strings.Split(strings.TrimSpace(string(w.text)), "\n")
+	if w.fatal {
+		return lines[0]
+	}
+	last := strings.Join(lines[max(len(lines)-maxLines, 0):], " | ")
+	return strings.ToValidUTF8(last[max(len(last)-maxBytes, 0):], "")
+}
 
 func (w *lastWords) Write(p []byte) (int, error) {
 	const size = 16 << 10

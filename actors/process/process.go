@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -53,6 +52,8 @@ type Worker struct {
 	links   []*transport.Link // of each lane, then the control link
 	ctx     context.Context   // ends when the worker is to stop
 	stop    context.CancelFunc
+	killed  context.Context
+	kill    context.CancelFunc
 	stderr  lastWords
 	started bool
 	page    Page // of a worker in this process
@@ -65,6 +66,7 @@ func New(config Config) *Worker {
 		w.links = append(w.links, transport.NewLink())
 	}
 	w.ctx, w.stop = context.WithCancel(context.Background())
+	w.killed, w.kill = context.WithCancel(context.Background())
 	return w
 }
 
@@ -82,6 +84,12 @@ func (w *Worker) Stop() {
 	w.stop()
 }
 
+// Kill is Stop without the time to wind up. A worker in this process is only left behind.
+func (w *Worker) Kill() {
+	w.kill()
+	w.Stop()
+}
+
 // Run starts the worker and passes on what its lanes say until it is gone.
 func (w *Worker) Run(deliver func(lane int, m messages.Message)) *Exit {
 	err := w.run(deliver)
@@ -90,9 +98,8 @@ func (w *Worker) Run(deliver func(lane int, m messages.Message)) *Exit {
 		err = errors.New("exit status 0")
 	}
 	cause := messages.ToError(err)
-	if cause.Stack = string(w.stderr.text); w.stderr.fatal {
-		headline, _, _ := strings.Cut(cause.Stack, "\n")
-		cause.Message += ": " + headline
+	if cause.Stack = string(w.stderr.text); w.stderr.gist() != "" {
+		cause.Message += ": " + w.stderr.gist()
 	}
 	if w.config.Serve == nil {
 		w.page, _ = os.ReadFile(w.pagePath()) // without it there are no notes
@@ -168,7 +175,14 @@ func accept(listener net.Listener) (*transport.Conn, error) {
 func (w *Worker) execute(socket string) error {
 	c := w.config
 	if c.Serve != nil {
-		return connect(socket, c.Dir, w.page, c.Serve)
+		ended := make(chan error, 1)
+		go func() { ended <- connect(socket, Child{Dir: c.Dir, Page: w.page}, c.Serve) }()
+		select {
+		case err := <-ended:
+			return err
+		case <-w.killed.Done():
+			return errors.New("it was left behind")
+		}
 	}
 	if err := os.WriteFile(w.pagePath(), w.page, 0o600); err != nil {
 		return err
@@ -187,5 +201,9 @@ func (w *Worker) execute(socket string) error {
 	// The closed link asks it to exit. It is killed only if it does not.
 	cmd.Cancel = func() error { return os.ErrProcessDone }
 	cmd.WaitDelay = Grace + time.Second
-	return cmd.Run()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer context.AfterFunc(w.killed, func() { _ = cmd.Process.Kill() })()
+	return cmd.Wait()
 }

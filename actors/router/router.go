@@ -136,17 +136,7 @@ func (r *router) start(ctx actor.Context) {
 	r.post = transport.Poster(ctx)
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.beginLife()
-	r.config.Running.Go(func() {
-		for r.ctx.Err() == nil {
-			_, changed := r.config.Journal.Table()
-			r.post(tick{})
-			select {
-			case <-changed:
-			case <-time.After(tickInterval):
-			case <-r.ctx.Done():
-			}
-		}
-	})
+	r.config.Running.Go(func() { r.config.Journal.Watch(r.ctx, tickInterval, func() { r.post(tick{}) }) })
 }
 
 // fromLink notes the way back to a sender. Only a client's messages go on to
@@ -186,6 +176,8 @@ func split[T any](r *router, items []T, shardOf func(T) uint64, forward bool) ma
 		id := shardOf(item)
 		next := hop{host: r.hosts[r.index.Shard(id).GetOwner()]}
 		switch {
+		case r.index[messages.ShardType(id)].GetSignature().GetNative():
+			next.host = nil
 		case next.host.GetId() == r.life.host:
 			next.lane = r.laneOf(id)
 		case !forward || next.host.GetNode() == r.config.Node:

@@ -134,7 +134,7 @@ func (r *router) loadShards() {
 	var atOnce, afterLease []*messages.Load
 	for _, t := range r.table.Types {
 		for id, shard := range t.All() {
-			if shard.Owner != l.host || l.epochs[id] == shard.Epoch {
+			if t.Signature.Native || shard.Owner != l.host || l.epochs[id] == shard.Epoch {
 				continue
 			}
 			l.epochs[id] = shard.Epoch

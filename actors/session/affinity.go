@@ -17,6 +17,8 @@ const (
 	// transferRate, in bytes a second, is on the fast side, since nodes fetch side by side.
 	transferRate = 1 << 30
 
+	maxEnterFailures = 3
+
 	avoidTime = 500 * time.Millisecond
 	minWake   = 5 * time.Millisecond
 	maxWake   = 200 * time.Millisecond
@@ -71,13 +73,13 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 		s.rewarm = nil
 	}
 
-	waiting, capacity, unserved, anyWarm := s.ready(), int64(0), int64(0), false
+	waiting, capacity, unserved, anyWarm, anyWarming := s.ready(), int64(0), int64(0), false, false
 	for _, h := range s.hosts {
 		waiting += h.waiting()
 		capacity += h.held
 		unserved -= h.vacant()
-		anyWarm = anyWarm || h.warm
-		if !h.warm {
+		anyWarm, anyWarming = anyWarm || h.warm, anyWarming || h.warming()
+		if h.warming() {
 			capacity += int64(h.Slots)
 			unserved -= int64(h.Slots)
 		}
@@ -94,23 +96,49 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 	taskTime := s.taskTime(now)
 	for _, node := range nodes {
 		outweighs := s.saturated+scale(taskTime, unserved, max(capacity, 1)) > s.warmingTime()
-		if unserved <= 0 || (len(s.hosts) > 0 && !outweighs) {
+		if unserved <= 0 || ((anyWarm || anyWarming) && !outweighs) {
 			break
 		}
-		if s.host(node.ID) == nil && !now.Before(s.avoided[node.ID]) {
+		if s.isCold(node, now) {
 			s.attach(node)
-			s.saturated = 0
+			s.saturated, anyWarming = 0, true
 			capacity += int64(node.Slots)
 			unserved -= int64(node.Slots)
 		}
 	}
-	if len(s.hosts) == 0 {
+	if !anyWarm && !anyWarming {
 		err = s.checkHostless(now)
 	}
 	if !anyWarm || (unserved == waiting && len(s.hosts) >= len(nodes)) { // only a change of nodes can matter
 		return now.Add(maxWake), err
 	}
 	return now.Add(min(max(now.Sub(s.progressed)/4, minWake), maxWake)), nil
+}
+
+func (s *Session) isCold(node Node, now time.Time) bool {
+	return s.host(node.ID) == nil && !now.Before(s.avoided[node.ID])
+}
+
+// checkEntering gives up on a service whose enter keeps failing on every node.
+// The open tasks fail with the cause, unless they are stored and can wait for a cure.
+func (s *Session) checkEntering(nodes []Node) error {
+	if len(nodes) == 0 || s.pending.Count() == 0 {
+		return nil
+	}
+	for _, node := range nodes {
+		if h := s.host(node.ID); h == nil || h.enterFailures < maxEnterFailures {
+			return nil
+		}
+	}
+	err := fmt.Errorf("service %q cannot be entered on any node; the last was %w", s.open.Service.Name, s.lastLoss)
+	if s.open.Durable == nil {
+		failures := &messages.Results{}
+		for _, tasks := range messages.Ranges(s.pending.TakeAll()) {
+			failures.Spans = append(failures.Spans, &messages.Span{First: tasks.First, Count: tasks.Count, Error: messages.ToError(err)})
+		}
+		s.toClient(failures)
+	}
+	return err
 }
 
 func (s *Session) noteSaturation(saturated bool, now time.Time) {
@@ -144,7 +172,7 @@ func (s *Session) attach(node Node) {
 	delete(s.avoided, node.ID)
 	s.toHost(h, &messages.Attach{
 		Session: s.open.Session, Generation: s.open.Generation, Service: s.open.Service.Name,
-		Common: s.open.Common, Version: s.history.Version(), PayloadLimit: s.limits.Payload,
+		Common: s.open.Common, Version: s.history.Version(), PayloadLimit: s.limits.Payload, Policy: s.open.Policy,
 	})
 	for _, update := range s.history.Live() {
 		s.toHost(h, update)

@@ -18,12 +18,13 @@ func Check(open *messages.Open, view *gossip.View, limits *messages.Limits) erro
 	if err := cmp.Or(
 		messages.CheckName("session", open.Session),
 		messages.CheckName("service", open.Service.GetName()),
+		open.Policy.Check(),
 		blobs.Validate(open.Common),
 		messages.CheckCommonData(open.Common.Size(), limits.CommonData),
 	); err != nil {
 		return err
 	}
-	nodes, mismatch := hostsOf(open.Service, view)
+	nodes, mismatch := hostsOf(open, view)
 	switch {
 	case len(nodes) > 0 || open.Generation > 0:
 		return nil
@@ -41,8 +42,9 @@ func Check(open *messages.Open, view *gossip.View, limits *messages.Limits) erro
 		open.Service.Name, strings.Join(slices.Compact(known), ", "))
 }
 
-// hostsOf lists the nodes whose service fits the client's, and says why another's does not.
-func hostsOf(service *messages.Signature, view *gossip.View) (nodes []Node, mismatch error) {
+// hostsOf lists the nodes that fit the session, and says why another with its service does not.
+func hostsOf(open *messages.Open, view *gossip.View) (nodes []Node, mismatch error) {
+	service := open.Service
 	// Nodes that run the same program share their signatures, so each is compared once.
 	verdicts := map[*messages.Signature]error{}
 	for _, m := range view.Alive {
@@ -50,8 +52,13 @@ func hostsOf(service *messages.Signature, view *gossip.View) (nodes []Node, mism
 		if hosted == nil {
 			continue
 		}
+		if slices.ContainsFunc(open.Policy.Labels, func(label string) bool { return !slices.Contains(m.Labels, label) }) {
+			mismatch = cmp.Or(mismatch, messages.Errorf(messages.ErrNotFound, "no node with service %q has the labels %q (node %s has %q)",
+				service.Name, open.Policy.Labels, m.Name, m.Labels))
+			continue
+		}
 		err, compared := verdicts[hosted]
-		if !compared {
+		if !compared && service.Input != nil { // a client that speaks JSON has no types
 			err = codec.Compatible(service, hosted)
 			verdicts[hosted] = err
 		}

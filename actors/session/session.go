@@ -1,8 +1,8 @@
 // Package session is the session actor. It holds a session's update log and
 // unanswered tasks, and decides which nodes work for it and what each gets.
 //
-// Session makes the decisions: events and time in, messages out, no I/O. The
-// actor in actor.go connects it to its client and to slot pools. Neither
+// Session makes the decisions: events and time in, messages out, no I/O. A Crew
+// connects it to slot pools, and the actor in actor.go to its client. None
 // decodes a payload, and nothing here must survive: the client can rebuild it all.
 package session
 
@@ -45,7 +45,10 @@ type Session struct {
 	submitted int64   // the index after the last task
 	hosts     []*host // in order of preference
 	pace      messages.Pace
+	tally     *messages.Tally
 	affinity
+	retries
+	stragglers
 
 	// owed says whose results the client has yet to acknowledge, oldest first.
 	owed     []credit
@@ -61,8 +64,12 @@ type host struct {
 	share, held int64
 	recalling   bool
 	// dry is set when a Recall found nothing to give back, until the host's next news.
-	dry bool
+	dry           bool
+	enterFailures uint32 // in a row
 }
+
+// warming reports whether the host can be expected to take tasks soon.
+func (h *host) warming() bool { return !h.warm && h.enterFailures == 0 }
 
 type credit struct {
 	host  *host
@@ -71,7 +78,12 @@ type credit struct {
 
 // New starts a session with no tasks.
 func New(open *messages.Open, limits *messages.Limits) *Session {
-	return &Session{open: open, limits: limits, affinity: affinity{rewarm: open.Warm, avoided: map[string]time.Time{}}}
+	return &Session{
+		open: open, limits: limits, tally: open.Tally.Copy(),
+		affinity:   affinity{rewarm: open.Warm, avoided: map[string]time.Time{}},
+		retries:    retries{retried: map[int64]uint32{}},
+		stragglers: stragglers{doubled: map[int64]bool{}},
+	}
 }
 
 // Submit takes tasks from the client, in the order of their indexes.
@@ -83,7 +95,7 @@ func (s *Session) Submit(spans []*messages.Span) error {
 		if span.First < s.submitted || span.Version > s.history.Latest() {
 			return fmt.Errorf("%w: task %d at version %d is out of order", messages.ErrMalformed, span.First, span.Version)
 		}
-		s.submitted = span.End()
+		s.submitted, s.tally.Submitted = span.End(), max(s.tally.Submitted, span.End())
 		s.pending.Insert(span)
 	}
 	return nil
@@ -100,19 +112,44 @@ func (s *Session) Update(update *messages.Update) error {
 
 // Cancel withdraws tasks, wherever they are.
 func (s *Session) Cancel(ranges []*messages.Range) {
-	for _, tasks := range ranges {
-		s.pending.Remove(tasks.First, tasks.Count)
+	var cancelled messages.Backlog
+	for _, tasks := range slices.Concat(s.pending.RemoveAll(ranges), s.resting.RemoveAll(ranges), s.withdraw(ranges)) {
+		cancelled.Remove(tasks.First, tasks.Count) // two hosts may have had it
+		cancelled.Insert(tasks)
+		s.forget(tasks.Range())
 	}
+	s.tally.Failed += cancelled.Count()
+}
+
+func (s *Session) withdraw(ranges []*messages.Range) (all []*messages.Span) {
 	for _, h := range s.hosts {
-		var withdrawn []*messages.Span
-		for _, tasks := range ranges {
-			withdrawn = append(withdrawn, h.assigned.Remove(tasks.First, tasks.Count)...)
-		}
-		if len(withdrawn) > 0 {
+		if withdrawn := h.assigned.RemoveAll(ranges); len(withdrawn) > 0 {
 			s.toHost(h, &messages.Cancel{Ranges: messages.Ranges(withdrawn)})
+			all = append(all, withdrawn...)
 		}
+	}
+	return all
+}
+
+// forget drops what is known of tasks that have their outcome.
+func (s *Session) forget(tasks *messages.Range) {
+	s.callOff(tasks)
+	for index := tasks.First; index < tasks.End() && len(s.retried) > 0; index++ {
+		delete(s.retried, index)
 	}
 }
+
+// Load is the tasks that the session holds, and their size.
+func (s *Session) Load() (tasks int64, bytes int) {
+	tasks, bytes = s.pending.Count()+s.resting.Count(), s.pending.Bytes()+s.resting.Bytes()
+	for _, h := range s.hosts {
+		tasks, bytes = tasks+h.assigned.Count(), bytes+h.assigned.Bytes()
+	}
+	return tasks, bytes
+}
+
+// Hungry reports whether a slot, here or on a node that is still cold, might soon lack a task.
+func (s *Session) Hungry() bool { return s.pending.Count() <= int64(s.held()) }
 
 // Received passes the client's credit on to the nodes whose results it is for.
 func (s *Session) Received(bytes int64) {
@@ -140,7 +177,9 @@ func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 	if !h.warm || len(report.Results) > 0 {
 		s.progressed = now
 	}
-	h.warm = true
+	if h.warm, h.enterFailures = report.EnterFailures == 0, report.EnterFailures; !h.warm {
+		s.lastLoss = fmt.Errorf("node %s: %w", h.Name, report.EnterError.Err())
+	}
 	s.pace.Add(report.Ran, time.Duration(report.BusyNanos))
 	if report.EnterNanos > 0 {
 		s.enterTime = time.Duration(report.EnterNanos)
@@ -148,28 +187,50 @@ func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 
 	h.dry = report.AnswersRecall && len(report.Returned) == 0
 	h.recalling = h.recalling && !report.AnswersRecall
-	for _, tasks := range report.Returned {
-		s.pending.Insert(h.assigned.Remove(tasks.First, tasks.Count)...)
+	if len(report.Returned) > 0 {
+		s.requeue(h.assigned.RemoveAll(report.Returned))
+	}
+	if len(report.Results)+len(report.Lines) == 0 {
+		return
 	}
 
-	if len(report.Results) == 0 {
-		return
+	results := &messages.Results{Node: h.Name, Lines: report.Lines, Spans: make([]*messages.Span, 0, len(report.Results))}
+	for _, result := range report.Results {
+		results.Spans = s.accept(results.Spans, h, result, now)
+	}
+	// The host gets its credit back at once for what goes no further.
+	passed := messages.Weight(results.Spans, results.Lines)
+	if dropped := messages.Weight(report.Results, report.Lines) - passed; dropped != 0 {
+		s.toHost(h, &messages.Received{Bytes: dropped})
 	}
 	if len(s.owed) == 0 || s.owed[len(s.owed)-1].host != h {
 		s.owed = append(s.owed, credit{host: h})
 	}
-	for _, result := range report.Results {
-		h.assigned.Remove(result.First, result.Count)
-		s.owed[len(s.owed)-1].bytes += result.Weight()
-	}
+	s.owed[len(s.owed)-1].bytes += passed
 	s.toldHeld = s.held()
-	s.toClient(&messages.Results{Node: h.Name, Spans: report.Results, Held: s.toldHeld})
+	results.Held = s.toldHeld
+	s.toClient(results)
+}
+
+// accept appends the parts of a result that are the outcomes of open tasks.
+func (s *Session) accept(outcomes []*messages.Span, h *host, result *messages.Span, now time.Time) []*messages.Span {
+	answered := h.assigned.Remove(result.First, result.Count)
+	if len(answered) == 1 && s.retry(answered[0], result, now) {
+		s.callOff(answered[0].Range())
+		return outcomes
+	}
+	for _, tasks := range messages.Ranges(answered) {
+		s.forget(tasks)
+		s.tally.Count(result, tasks.Count)
+		outcomes = append(outcomes, result.Slice(tasks.First, tasks.Count))
+	}
+	return outcomes
 }
 
 // Lost takes back the tasks of a node that has died, or cannot serve the session.
 func (s *Session) Lost(node string, cause error, now time.Time) {
 	h := s.host(node)
-	s.pending.Insert(h.assigned.TakeAll()...)
+	s.requeue(h.assigned.TakeAll())
 	s.hosts = slices.DeleteFunc(s.hosts, func(other *host) bool { return other == h })
 	s.avoided[node] = now.Add(avoidTime)
 	s.lastLoss = fmt.Errorf("node %s: %w", h.Name, cause)
@@ -184,9 +245,14 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 	if s.assigned() == 0 {
 		s.progressed = now
 	}
+	retryAt := s.rouse(now)
 	s.dispatch()
 	s.recall(now)
 	d.Wake, d.Err = s.widen(nodes, now)
+	d.Wake = earlier(earlier(d.Wake, retryAt), s.rerunStragglers(nodes, now))
+	if d.Err == nil {
+		d.Err = s.checkEntering(nodes)
+	}
 	if held := s.held(); held != s.toldHeld {
 		s.toldHeld = held
 		s.toClient(&messages.Results{Held: held})
@@ -199,7 +265,7 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 func (s *Session) release() (freed []*messages.Update) {
 	version := s.history.Latest()
 	switch {
-	case version == s.history.Version() || (s.open.Pinned && s.assigned() > 0):
+	case version == s.history.Version() || (s.open.Pinned && s.assigned()+s.resting.Count() > 0):
 		return nil
 	case s.open.Pinned && s.pending.Count() > 0:
 		version = s.pending.Front().Version

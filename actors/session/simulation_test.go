@@ -152,7 +152,7 @@ func (n *modelNode) crashWorker() {
 	n.life++
 	clear(n.runs)
 	clear(n.instances)
-	n.pool.Crashed(exit)
+	n.pool.Crashed(exit, n.now)
 	n.decide()
 }
 
@@ -172,7 +172,7 @@ func (n *modelNode) fromSession(s *modelSession, core *Session, message messages
 	case *messages.Tasks:
 		n.pool.Tasks(s.name, m.Spans)
 	case *messages.Update:
-		if _, err := n.pool.Update(s.name, m); err != nil {
+		if err := n.pool.Update(s.name, m); err != nil {
 			n.Fatal(err)
 		}
 	case *messages.Recall:
@@ -189,7 +189,7 @@ func (n *modelNode) fromSession(s *modelSession, core *Session, message messages
 }
 
 func (n *modelNode) decide() {
-	for _, action := range slices.Clone(n.pool.Decide(n.now)) {
+	for _, action := range slices.Clone(n.pool.Decide(n.now).Actions) {
 		if action.Session == "" {
 			n.inWorker(0, func() { n.work(action.Message) })
 			continue
@@ -228,7 +228,7 @@ func (n *modelNode) work(message messages.Message) {
 		n.runs[m.Slot] = r
 		var tasks messages.Backlog
 		tasks.Insert(m.Spans...)
-		n.step(m.Slot, r, i, &tasks, &messages.Ran{Slot: m.Slot})
+		n.step(m.Slot, r, i, &tasks, &messages.Ran{Number: m.Number})
 	case *messages.Cut:
 		if r := n.runs[m.Slot]; r != nil && r.number == m.Number {
 			r.cut = true
@@ -256,7 +256,7 @@ func (n *modelNode) prepare(m *messages.Prepare) {
 	i.preparing, answer.Version = true, i.version()
 	n.inWorker(time.Duration(answer.EnterNanos), func() {
 		i.preparing = false
-		n.pool.Prepared(answer)
+		n.pool.Prepared(answer, n.now)
 		n.decide()
 	})
 }
@@ -277,7 +277,7 @@ func (n *modelNode) step(slot uint32, r *modelRun, i *modelInstance, tasks *mess
 	if left := 2*worker.RunTime - time.Duration(ran.Nanos); left < task.length && !r.cut {
 		n.inWorker(left, func() {
 			r.cut = true
-			n.pool.Ran(&messages.Ran{Slot: slot, Results: ran.Results, Running: &messages.Range{First: r.current, Count: 1}})
+			n.pool.Ran(&messages.Ran{Number: r.number, Results: ran.Results, Running: &messages.Range{First: r.current, Count: 1}}, n.now)
 			ran.Results = nil
 			n.decide()
 		})
@@ -292,7 +292,7 @@ func (n *modelNode) step(slot uint32, r *modelRun, i *modelInstance, tasks *mess
 		}
 		i.running--
 		delete(n.runs, slot)
-		n.pool.Ran(ran)
+		n.pool.Ran(ran, n.now)
 		n.decide()
 	})
 }

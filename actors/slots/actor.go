@@ -24,6 +24,7 @@ const ID = "slots"
 type Config struct {
 	Registry *actors.Registry
 	Worker   process.Config // with a lane for each slot
+	Hire     *messages.Hire
 	Log      hclog.Logger
 	Blobs    *blobs.Store
 	// Running counts the pool's workers, so that a node can wait for them to end.
@@ -40,6 +41,7 @@ func Props(config Config) *actor.Props {
 type poolActor struct {
 	config    Config
 	post      func(message any) // to itself
+	alarm     *transport.Alarm
 	pool      *Pool
 	worker    *process.Worker // nil until needed
 	bySession map[string]*lease
@@ -71,13 +73,22 @@ type (
 )
 
 func (a *poolActor) Receive(ctx actor.Context) {
+	now := time.Now()
 	switch m := ctx.Message().(type) {
 	case *messages.Ran:
-		a.pool.Ran(m)
+		a.pool.Ran(m, now)
 	case *messages.Prepared:
-		a.pool.Prepared(m)
+		a.pool.Prepared(m, now)
+	case *messages.Resume:
+		a.pool.Resume(m.Number)
+	case *messages.Logs:
+		a.pool.Logs(m, now)
+	case *messages.Crowded:
+		a.pool.Crowded(now)
+	case transport.Ring:
+		a.alarm.Rang()
 	case *process.Exit:
-		a.workerEnded(ctx, m)
+		a.workerEnded(ctx, m, now)
 	case *messages.Attach:
 		a.attach(ctx, m)
 	case messages.Message:
@@ -100,16 +111,18 @@ func (a *poolActor) Receive(ctx actor.Context) {
 			a.forget(m.lease)
 		}
 	case *actor.Started:
-		a.post = transport.Poster(ctx)
+		a.post, a.alarm = transport.Poster(ctx), transport.NewAlarm(ctx)
 	case *actor.Stopping:
 		a.stop()
 		return
 	default:
 		return
 	}
+	a.act(ctx, a.pool.Decide(now))
+}
 
-	actions := a.pool.Decide(time.Now())
-	for _, action := range actions {
+func (a *poolActor) act(ctx actor.Context, decision Decision) {
+	for _, action := range decision.Actions {
 		switch run, isRun := action.Message.(*messages.Run); {
 		case isRun:
 			a.ensureWorker().Send(int(run.Slot), run)
@@ -119,7 +132,15 @@ func (a *poolActor) Receive(ctx actor.Context) {
 			ctx.Request(a.bySession[action.Session].pid, action.Message)
 		}
 	}
-	clear(actions)
+	clear(decision.Actions)
+	for _, freed := range decision.Freed {
+		a.bySession[freed.Session].holdings.Release(freed.Data)
+	}
+	if decision.Kill {
+		a.config.Log.Warn("replacing the worker, in which a task goes on although its context has ended")
+		a.worker.Kill()
+	}
+	a.alarm.Set(decision.Wake)
 }
 
 func (a *poolActor) fromSession(ctx actor.Context, l *lease, message messages.Message) {
@@ -135,11 +156,7 @@ func (a *poolActor) fromSession(ctx actor.Context, l *lease, message messages.Me
 		a.pool.Cancel(session, m.Ranges)
 	case *messages.Update:
 		a.fetch(l, m.Data)
-		freed, err := a.pool.Update(session, m)
-		for _, update := range freed {
-			l.holdings.Release(update.Data)
-		}
-		if err != nil {
+		if err := a.pool.Update(session, m); err != nil {
 			a.orphan(ctx, l, err)
 		}
 	case *messages.Close:
@@ -215,7 +232,7 @@ func (a *poolActor) forget(l *lease) {
 	delete(a.bySession, l.attach.Session)
 }
 
-func (a *poolActor) workerEnded(ctx actor.Context, exit *process.Exit) {
+func (a *poolActor) workerEnded(ctx actor.Context, exit *process.Exit, now time.Time) {
 	a.config.Log.Warn("the worker ended; its tasks will run again", "cause", exit.Cause.Message)
 	if !exit.Started { // the fault is this node's, so sessions should use others
 		for _, l := range a.byActor {
@@ -223,13 +240,14 @@ func (a *poolActor) workerEnded(ctx actor.Context, exit *process.Exit) {
 		}
 	}
 	a.worker = nil
-	a.pool.Crashed(exit)
+	a.pool.Crashed(exit, now)
 }
 
 func (a *poolActor) ensureWorker() *process.Worker {
 	if a.worker == nil {
 		w := process.New(a.config.Worker)
 		a.worker = w
+		w.Control(a.config.Hire)
 		a.config.Running.Go(func() {
 			a.post(w.Run(func(_ int, m messages.Message) { a.post(m) }))
 		})
@@ -238,6 +256,7 @@ func (a *poolActor) ensureWorker() *process.Worker {
 }
 
 func (a *poolActor) stop() {
+	a.alarm.Stop()
 	for _, l := range a.bySession {
 		l.end()
 		l.holdings.ReleaseAll(0)

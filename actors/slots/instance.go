@@ -13,20 +13,22 @@ const (
 	// maxStreak is how many rounds of updates in a row may keep tasks waiting.
 	// Then tasks get as much time, or a steady stream of updates would starve them.
 	maxStreak = 3
-	// failureMemory is how long a failed enter or Update answers for later
-	// tasks. After that it is tried again, in case the cause has passed.
-	failureMemory = time.Second
 )
 
 // instance is the pool's picture of an instance in the worker.
 type instance struct {
-	id        uint64
-	tenant    *tenant
-	entered   bool
-	version   uint64
-	preparing bool
-	running   int
-	target    uint64 // the version that it is being prepared for
+	id      uint64
+	tenant  *tenant // which updates it
+	entered bool
+	version uint64
+	runs    []*run
+
+	preparing      bool
+	preparingSince time.Time
+	target         uint64 // the version that it is being prepared for
+
+	cost      time.Duration // of entering it
+	idleSince time.Time
 
 	streak      int // Prepares in a row while tasks waited
 	streakBegan time.Time
@@ -35,29 +37,25 @@ type instance struct {
 	lagging  bool
 }
 
-// failure is an enter or an Update that did not succeed.
-type failure struct {
-	cause   *messages.Error
-	version uint64    // 0 for enter
-	seen    time.Time // by Decide
-}
-
 // readyFor returns an instance that can run the task now, or nil.
 func (t *tenant) readyFor(task *messages.Span) *instance {
+	if task == nil {
+		return nil
+	}
 	for _, i := range t.instances {
 		if i.canRun(task) {
 			return i
 		}
 	}
-	return nil
+	return t.borrow()
+}
+
+func (i *instance) available() bool {
+	return i.entered && !i.preparing && (!i.tenant.perSlot || len(i.runs) == 0)
 }
 
 func (i *instance) canRun(task *messages.Span) bool {
-	t := i.tenant
-	if task == nil || !i.entered || i.preparing || (t.perSlot && i.running > 0) || i.version < task.Version {
-		return false
-	}
-	return i.usable()
+	return task != nil && i.available() && i.version >= task.Version && i.usable()
 }
 
 func (i *instance) usable() bool {
@@ -75,28 +73,39 @@ func (i *instance) weighLag(now time.Time) {
 	i.lagging = now.Before(i.lagUntil)
 }
 
+// spoiled reports whether only stuck tasks keep the instance from the work that it has.
+func (i *instance) spoiled() bool {
+	return len(i.runs) > 0 && (i.tenant.perSlot || !i.usable()) && !slices.ContainsFunc(i.runs, func(r *run) bool { return !r.stuck })
+}
+
 // canPrepare waits for the whole log, or a warm instance would be rewound to a part of it.
 func (t *tenant) canPrepare() bool {
 	return t.failure == nil && t.history.Version() >= t.attach.Version && t.stored(t.attach.Common)
 }
 
 // prepare enters the instances that a tenant lacks and updates those that are idle.
-func (p *Pool) prepare(t *tenant) {
+func (p *Pool) prepare(t *tenant, now time.Time) {
 	if !t.canPrepare() {
 		return
 	}
-	available := 0
+	if at := slices.IndexFunc(t.instances, (*instance).spoiled); at >= 0 {
+		p.discard(t.instances[at])
+	}
+	available := t.borrowable()
+	if available > 0 {
+		t.announce()
+	}
 	for _, i := range t.instances {
-		if i.running > 0 || t.queue.Count() == 0 {
+		if len(i.runs) > 0 || t.queue.Count() == 0 {
 			i.streak = 0
 		}
-		if i.running == 0 && !i.canRun(t.queue.Front()) {
-			p.advance(i)
+		if len(i.runs) == 0 && !i.canRun(t.queue.Front()) {
+			p.advance(i, now)
 		}
-		if i.running == 0 || !t.perSlot {
+		if len(i.runs) == 0 || !t.perSlot {
 			available++
 		}
-		if i.entered && !t.announced {
+		if i.entered {
 			t.announce()
 		}
 	}
@@ -104,25 +113,46 @@ func (p *Pool) prepare(t *tenant) {
 	wanted := 0
 	switch {
 	case t.perSlot && t.queue.Count() > 0:
-		wanted = int(min(t.queue.Count(), int64(max(len(p.free), 1-len(t.runs)))))
-	case !t.announced || t.queue.Count() > 0:
+		// One more than it can use now lets it take a slot that another session gives up.
+		spare := min(int(p.promised(t.account))-len(t.account.seated), 1)
+		wanted = min(int(min(t.queue.Count(), int64(max(len(p.free), spare)))), p.maxRuns(t)-len(t.runs))
+	case (!t.announced || t.queue.Count() > 0) && !t.awaitsKin():
 		wanted = 1
 	}
-	for ; available < wanted; available++ {
-		p.advance(p.newInstance(t))
+	if t.entering.failures > 0 {
+		wanted = min(wanted, 1)
 	}
+	for ; available < wanted && p.reached(t.entering.retryAt, now); available++ {
+		p.advance(p.newInstance(t), now)
+	}
+}
+
+// prepareAlone is prepare for one instance. It reports whether there was anything to do.
+func (p *Pool) prepareAlone(t *tenant, now time.Time) bool {
+	if !t.canPrepare() {
+		return false
+	}
+	if at := slices.IndexFunc(t.instances, func(i *instance) bool { return len(i.runs) == 0 }); at >= 0 {
+		p.advance(t.instances[at], now)
+		return t.instances[at].preparing
+	}
+	if (len(t.instances) > 0 && !t.perSlot) || !p.reached(t.entering.retryAt, now) {
+		return false
+	}
+	p.advance(p.newInstance(t), now)
+	return true
 }
 
 func (p *Pool) newInstance(t *tenant) *instance {
 	p.lastInstance++
 	i := &instance{id: p.lastInstance, tenant: t}
 	p.instances[i.id] = i
-	t.instances = append(t.instances, i)
+	t.instances, t.lineage.instances = append(t.instances, i), append(t.lineage.instances, i)
 	return i
 }
 
 // advance takes an idle instance as far towards the current version as the node's blobs allow.
-func (p *Pool) advance(i *instance) {
+func (p *Pool) advance(i *instance, now time.Time) {
 	t := i.tenant
 	if i.preparing {
 		return
@@ -135,11 +165,11 @@ func (p *Pool) advance(i *instance) {
 	if i.entered && usable == 0 && (!rewind || len(updates) > 0) {
 		return
 	}
-	prepare := &messages.Prepare{Instance: i.id, Service: t.attach.Service, Updates: updates[:usable]}
+	prepare := &messages.Prepare{Instance: i.id, Service: t.attach.Service, Updates: updates[:usable], Format: t.attach.Policy.GetFormat()}
 	if !i.entered || rewind {
 		prepare.Common = t.attach.Common
 	}
-	if i.preparing, i.target = true, 0; usable > 0 {
+	if i.preparing, i.preparingSince, i.target = true, now, 0; usable > 0 {
 		i.target = updates[usable-1].Version
 	}
 	i.streak++
@@ -147,15 +177,15 @@ func (p *Pool) advance(i *instance) {
 }
 
 // Prepared takes the worker's answer to a Prepare.
-func (p *Pool) Prepared(m *messages.Prepared) {
+func (p *Pool) Prepared(m *messages.Prepared, now time.Time) {
 	i := p.instances[m.Instance]
 	if i == nil {
 		return // its session has closed meanwhile
 	}
 	t := i.tenant
-	i.preparing, i.entered, i.version = false, true, m.Version
+	i.preparing, i.entered, i.version, i.idleSince = false, true, m.Version, now
 	if m.Error != nil {
-		p.dismiss(i)
+		p.discard(i)
 	}
 	if !t.attached() {
 		return
@@ -163,43 +193,29 @@ func (p *Pool) Prepared(m *messages.Prepared) {
 	if m.Error != nil || m.Version >= t.crashTarget { // a long log takes several Prepares, and only one may be fatal
 		t.prepareCrashed, t.prepareStrikes = false, 0
 	}
-	if m.Error != nil {
-		t.failure = &failure{cause: m.Error, version: m.Version}
-	} else if m.EnterNanos > 0 {
+	switch {
+	case m.Error != nil && m.Version == 0:
+		t.enterFailed(m.Error, 1, now)
+	case m.Error != nil:
+		t.entering, t.failure = entering{}, &failure{cause: m.Error, version: m.Version, seen: now}
+	case m.EnterNanos > 0:
+		t.entering, i.cost = entering{}, time.Duration(m.EnterNanos)
 		t.pendingReport().EnterNanos = m.EnterNanos
 	}
 	p.activate(t)
 }
 
-func (p *Pool) dismiss(i *instance) {
+// discard lets an instance leave the worker.
+func (p *Pool) discard(i *instance) {
+	t := i.tenant
 	delete(p.instances, i.id)
-	i.tenant.instances = slices.DeleteFunc(i.tenant.instances, func(other *instance) bool { return other == i })
+	t.instances, t.lineage.instances = without(t.instances, i), without(t.lineage.instances, i)
 	p.toWorker(&messages.Leave{Instance: i.id})
 }
 
 func (t *tenant) announce() {
-	t.announced = true
-	t.pendingReport()
-}
-
-// applyFailure fails the tasks that need what has just failed.
-func (t *tenant) applyFailure(now time.Time) {
-	f := t.failure
-	if f == nil {
-		return
-	}
-	if f.seen.IsZero() {
-		f.seen = now
-	}
-	live := t.history.Live()
-	needed := f.version == 0 || (len(live) > 0 && live[0].Version <= f.version && f.version <= t.history.Version())
-	if !needed || now.Sub(f.seen) > failureMemory {
-		t.failure = nil
-		return
-	}
 	if !t.announced {
-		t.announce()
+		t.announced = true
+		t.pendingReport()
 	}
-	t.fail(t.queue.TakeAll(), 1, f.cause)
-	t.fail(t.suspects.TakeAll(), 1, f.cause)
 }

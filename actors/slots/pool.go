@@ -8,19 +8,14 @@
 package slots
 
 import (
-	"math"
 	"slices"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors/worker"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-const (
-	// resultCredit is how many bytes of a session's results may be on their way to its client.
-	resultCredit = 16 << 20
-	maxRunTasks  = 8192
-)
+// resultCredit is how many bytes of a session's results and log lines may be on their way to its client.
+const resultCredit = 16 << 20
 
 // Action is a message to send: to a session, or to the worker if Session is empty.
 type Action struct {
@@ -28,157 +23,97 @@ type Action struct {
 	Message messages.Message
 }
 
+// Freed is data that a session no longer needs on this node.
+type Freed struct {
+	Session string
+	Data    *messages.Data
+}
+
+// Decision is what to do after some events. It is valid until the next event.
+type Decision struct {
+	Actions []Action
+	Freed   []Freed
+	// Kill asks for the end of the worker, and then for a call of Crashed.
+	Kill bool
+	// Wake, unless zero, is when to call Decide again even if nothing happens.
+	Wake time.Time
+}
+
 // Pool decides for one node. After any event, Decide returns what to do.
 type Pool struct {
-	runs    []*run // by slot; nil if it is free
-	free    []uint32
+	slots []*run // nil where one is free
+	free  []uint32
+	runs  map[uint64]*run // by number, with those that have lent their slots
+	// resuming have lent their slots and want one again, first come first.
+	resuming []*run
+
 	tenants map[string]*tenant
 	// active are the tenants that Decide looks at; idle ones cost nothing.
 	active []*tenant
 	// crowdedOut were last told that no slot is free, and must hear when one is.
 	crowdedOut []*tenant
-	// clock is the slot time of the tenant served last. A tenant that was idle resumes from it.
-	clock time.Duration
+	shares
+	discipline
 	// isolated is the run of a suspect, beside which nothing may start.
 	isolated *run
 
-	instances    map[uint64]*instance
-	lastInstance uint64
-	lastRun      uint64
-	actions      []Action
-}
+	instances map[uint64]*instance
+	lineages  map[lineageKey]*lineage
+	evictions evictions
 
-// run is a batch of one tenant's tasks on a slot.
-type run struct {
-	number   uint64
-	tenant   *tenant
-	instance *instance
-	tasks    messages.Backlog // those still wanted and unanswered
-	answered int64
-	// abandoned runs belong to an earlier attachment, whose session will never hear of them.
-	abandoned bool
-	cut       bool
+	lastInstance, lastRun uint64
+	decision              Decision
 }
 
 // NewPool makes a pool with no sessions.
 func NewPool(slots int) *Pool {
-	p := &Pool{runs: make([]*run, slots), tenants: map[string]*tenant{}, instances: map[uint64]*instance{}}
+	p := &Pool{
+		slots: make([]*run, slots), runs: map[uint64]*run{}, tenants: map[string]*tenant{},
+		shares:    shares{accounts: map[accountKey]*account{}, levels: map[int64]*level{}},
+		instances: map[uint64]*instance{}, lineages: map[lineageKey]*lineage{},
+	}
 	for slot := slots - 1; slot >= 0; slot-- {
 		p.free = append(p.free, uint32(slot))
 	}
 	return p
 }
 
-// Ran takes the worker's report of a run that has ended or overrun.
-func (p *Pool) Ran(m *messages.Ran) {
-	r := p.runs[m.Slot]
-	t := r.tenant
-	for _, result := range m.Results {
-		r.tasks.Remove(result.First, result.Count)
-		r.answered += result.Count
-	}
-	var running []*messages.Span
-	if m.Running != nil {
-		running = r.tasks.Remove(m.Running.First, m.Running.Count)
-	}
-	t.queue.Insert(r.tasks.TakeAll()...)
-	r.tasks.Insert(running...)
-
-	if !r.abandoned {
-		report := t.pendingReport()
-		t.answer(m.Results...)
-		if m.Running == nil {
-			t.pace.Add(r.answered, time.Duration(m.Nanos))
-			report.Ran += r.answered
-			report.BusyNanos += m.Nanos
-		}
-	}
-	if m.Running == nil {
-		t.used += time.Duration(m.Nanos)
-		p.vacate(m.Slot)
-	}
-	p.activate(t)
-}
-
-func (p *Pool) vacate(slot uint32) {
-	r := p.runs[slot]
-	r.instance.running--
-	r.tenant.runs = slices.DeleteFunc(r.tenant.runs, func(s uint32) bool { return s == slot })
-	p.runs[slot] = nil
-	p.free = append(p.free, slot)
-}
-
 func (p *Pool) activate(t *tenant) {
 	if !t.active && t.attached() {
 		t.active = true
-		t.used = max(t.used, p.clock)
 		p.active = append(p.active, t)
 	}
 }
 
-// Decide returns the actions that the events so far call for. They are valid until the next event.
-func (p *Pool) Decide(now time.Time) []Action {
+// Decide returns what the events so far call for.
+func (p *Pool) Decide(now time.Time) Decision {
+	p.enforce(now)
 	for _, t := range p.active {
 		t.applyFailure(now)
 		for _, i := range t.instances {
 			i.weighLag(now)
 		}
 	}
+	p.apportion()
 	free := 0
-	if !p.isolateSuspects() {
-		p.fillSlots()
+	if !p.dying && !p.isolateSuspects(now) {
+		p.fillSlots(now)
+		p.makeWay(now)
 		for _, t := range p.active {
-			p.prepare(t)
+			p.prepare(t, now)
 		}
 		free = len(p.free)
 	}
 	p.report(free)
 	p.active = slices.DeleteFunc(p.active, func(t *tenant) bool {
+		p.freeReplaced(t)
 		t.active = t.hasWork()
 		return !t.active
 	})
 
-	actions := p.actions
-	p.actions = p.actions[:0]
-	return actions
-}
-
-// fillSlots gives each free slot to the tenant that holds the fewest, and of
-// those to the one that has had the least time.
-func (p *Pool) fillSlots() {
-	for len(p.free) > 0 {
-		var deserving *tenant
-		var warm *instance
-		for _, t := range p.active {
-			if deserving != nil && !t.deservesMoreThan(deserving) {
-				continue
-			}
-			if i := t.readyFor(t.queue.Front()); i != nil && t.unreceived < resultCredit {
-				deserving, warm = t, i
-			}
-		}
-		if deserving == nil {
-			return
-		}
-		p.clock = deserving.used
-		// A few tasks spread over the free slots rather than queue on one.
-		even := (deserving.queue.Count()-1)/int64(len(p.free)) + 1
-		count := min(deserving.pace.Fit(worker.RunTime), even, maxRunTasks)
-		p.start(deserving, warm, deserving.queue.Take(count, worker.RunBytes, warm.version))
-	}
-}
-
-func (p *Pool) start(t *tenant, i *instance, tasks []*messages.Span) *run {
-	slot := p.free[len(p.free)-1]
-	p.free = p.free[:len(p.free)-1]
-	p.lastRun++
-	r := &run{number: p.lastRun, tenant: t, instance: i}
-	r.tasks.Insert(tasks...)
-	p.runs[slot] = r
-	t.runs = append(t.runs, slot)
-	i.running++
-	p.toWorker(&messages.Run{Slot: slot, Number: r.number, Instance: i.id, Spans: tasks, PayloadLimit: t.attach.PayloadLimit})
-	return r
+	d := p.decision
+	p.decision = Decision{Actions: d.Actions[:0]}
+	return d
 }
 
 // report tells sessions what has happened and what they can count on. A bare
@@ -187,7 +122,7 @@ func (p *Pool) report(free int) {
 	if free > 0 {
 		for _, t := range p.crowdedOut {
 			t.crowdedOut = false
-			if t.attached() && p.held(t, free) > t.toldHeld {
+			if t.attached() && t.announced && t.held(free) > t.toldHeld {
 				t.pendingReport()
 				p.activate(t)
 			}
@@ -196,24 +131,18 @@ func (p *Pool) report(free int) {
 		p.crowdedOut = p.crowdedOut[:0]
 	}
 
-	contenders := 0
 	for _, t := range p.active {
-		if t.queue.Count() > 0 || len(t.runs) > 0 {
-			contenders++
-		}
-	}
-	for _, t := range p.active {
-		if !t.announced {
+		switch {
+		case t.announced && (t.report != nil || (t.queue.Count() > 0 && t.held(free) != t.toldHeld)):
+			report := t.pendingReport()
+			report.Held, report.Share = t.held(free), p.promised(t.account)
+		case t.refusing() && t.report != nil:
+			t.report.EnterFailures, t.report.EnterError = t.entering.failures, t.entering.cause
+		default:
 			continue
 		}
-		if t.report == nil && (t.queue.Count() == 0 || p.held(t, free) == t.toldHeld) {
-			continue
-		}
-		report := t.pendingReport()
-		report.Held = p.held(t, free)
-		report.Share = uint32(math.Ceil(float64(len(p.runs)) / float64(max(contenders, 1))))
-		t.report, t.toldHeld = nil, report.Held
-		p.actions = append(p.actions, Action{Session: t.attach.Session, Message: report})
+		p.decision.Actions = append(p.decision.Actions, Action{Session: t.attach.Session, Message: t.report})
+		t.report, t.toldHeld = nil, t.report.Held
 		if free == 0 && !t.crowdedOut {
 			t.crowdedOut = true
 			p.crowdedOut = append(p.crowdedOut, t)
@@ -221,18 +150,21 @@ func (p *Pool) report(free int) {
 	}
 }
 
-// held counts the slots that a tenant can count on. One that runs a cancelled
-// task is not among them, nor a free one while an update waits for a running task.
-func (p *Pool) held(t *tenant, free int) uint32 {
-	if !t.perSlot && len(t.runs) > 0 && len(t.instances) > 0 && !t.instances[0].usable() {
-		free = 0
-	}
-	for _, slot := range t.runs {
-		if p.runs[slot].tasks.Count() > 0 {
-			free++
-		}
-	}
-	return uint32(free)
+func (p *Pool) toWorker(m messages.Message) {
+	p.decision.Actions = append(p.decision.Actions, Action{Message: m})
 }
 
-func (p *Pool) toWorker(m messages.Message) { p.actions = append(p.actions, Action{Message: m}) }
+// reached reports whether a time has come. If not, it asks to be woken then.
+func (p *Pool) reached(at, now time.Time) bool {
+	if !now.Before(at) {
+		return true
+	}
+	if wake := p.decision.Wake; wake.IsZero() || at.Before(wake) {
+		p.decision.Wake = at
+	}
+	return false
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}

@@ -12,24 +12,30 @@ import (
 // session actor, so that a rebuilt session finds its instances warm.
 type tenant struct {
 	attachment
+	account   *account
+	lineage   *lineage
 	perSlot   bool
 	instances []*instance
-	runs      []uint32 // slots
+	runs      []*run
 	pace      messages.Pace
-	used      time.Duration // slot time, on the pool's clock
 
 	active, crowdedOut bool // it is on the pool's list of that name
 }
 
 // attachment is the part of a tenant that ends with its session actor.
 type attachment struct {
-	attach  *messages.Attach
-	stored  func(*messages.Data) bool
-	history messages.History
-	queue   messages.Backlog
-	blame
-	failure    *failure
-	unreceived int64 // bytes of results
+	attach   *messages.Attach
+	stored   func(*messages.Data) bool
+	history  messages.History
+	replaced []*messages.Update // a running task may still fork with them
+	queue    messages.Backlog
+	suspicion
+	failure      *failure
+	entering     entering
+	starvedSince time.Time // zero unless lower priorities hold slots that it could use
+
+	unreceived   int64 // bytes of results and log lines
+	droppedLines int64
 
 	announced bool // the session knows that it may send tasks
 	report    *messages.Report
@@ -40,8 +46,9 @@ type attachment struct {
 func (p *Pool) Attach(m *messages.Attach, perSlot bool, stored func(*messages.Data) bool) {
 	t := p.tenants[m.Session]
 	if t == nil {
-		t = &tenant{perSlot: perSlot}
+		t = &tenant{perSlot: perSlot, account: p.enrol(m)}
 		p.tenants[m.Session] = t
+		p.join(t, m)
 	}
 	p.Orphan(m.Session)
 	t.attach, t.stored = m, stored
@@ -51,48 +58,65 @@ func (p *Pool) Attach(m *messages.Attach, perSlot bool, stored func(*messages.Da
 // Orphan drops a session's tasks but keeps its instances.
 func (p *Pool) Orphan(session string) {
 	t := p.tenants[session]
-	everything := []*messages.Range{{Count: math.MaxInt64}}
-	for _, slot := range t.runs {
-		r := p.runs[slot]
+	for _, r := range t.runs {
 		r.tasks.TakeAll()
 		r.abandoned = true
-		p.toWorker(&messages.Cut{Slot: slot, Number: r.number, Cancel: everything})
+		p.interrupt(r, everything)
 	}
 	t.attachment = attachment{}
 	t.active = false
-	p.active = slices.DeleteFunc(p.active, func(other *tenant) bool { return other == t })
+	p.active = without(p.active, t)
 }
 
 // Close forgets a session.
 func (p *Pool) Close(session string) {
 	p.Orphan(session)
 	t := p.tenants[session]
-	for len(t.instances) > 0 {
-		p.dismiss(t.instances[0])
-	}
+	p.leave(t)
+	p.dismiss(t.account)
 	delete(p.tenants, session)
 }
 
 // Tasks queues tasks. The updates that they need have come before them.
 func (p *Pool) Tasks(session string, spans []*messages.Span) {
-	p.touch(session).queue.Insert(spans...)
+	t := p.touch(session)
+	t.queue.Insert(spans...)
+	t.screen(spans)
 }
 
-// Update logs an update and returns those that it frees. Runs end at their
-// next task boundary, so that tasks which have not started see it.
-func (p *Pool) Update(session string, update *messages.Update) (freed []*messages.Update, err error) {
+// Update logs an update. Runs end at their next task boundary, so that tasks which have not started see it.
+func (p *Pool) Update(session string, update *messages.Update) error {
 	t := p.touch(session)
 	if err := t.history.Add(update); err != nil {
-		return nil, err
+		return err
 	}
-	_, freed = t.history.Advance(update.Version)
-	for _, slot := range t.runs {
-		if r := p.runs[slot]; !r.cut && r.tasks.Count() > 1 && !r.instance.lagging {
-			r.cut = true
-			p.toWorker(&messages.Cut{Slot: slot, Number: r.number})
+	_, freed := t.history.Advance(update.Version)
+	t.replaced = append(t.replaced, freed...)
+	for _, r := range t.runs {
+		if !r.instance.lagging {
+			p.cutShort(r)
 		}
 	}
-	return freed, nil
+	return nil
+}
+
+// freeReplaced lets go of the updates that no running task has seen.
+func (p *Pool) freeReplaced(t *tenant) {
+	if len(t.replaced) == 0 {
+		return
+	}
+	seen := uint64(0)
+	for _, r := range t.runs {
+		if !r.stuck {
+			seen = max(seen, r.instance.version)
+		}
+	}
+	t.replaced = slices.DeleteFunc(t.replaced, func(update *messages.Update) bool {
+		if update.Version > seen {
+			p.decision.Freed = append(p.decision.Freed, Freed{t.attach.Session, update.Data})
+		}
+		return update.Version > seen
+	})
 }
 
 // Stored says that one of a session's blobs is now complete.
@@ -112,18 +136,11 @@ func (p *Pool) Recall(session string, count int64) {
 // Cancel drops queued tasks and interrupts running ones.
 func (p *Pool) Cancel(session string, ranges []*messages.Range) {
 	t := p.touch(session)
-	remove := func(from *messages.Backlog) (found bool) {
-		before := from.Count()
-		for _, tasks := range ranges {
-			from.Remove(tasks.First, tasks.Count)
-		}
-		return from.Count() < before
-	}
-	remove(&t.queue)
-	remove(&t.suspects)
-	for _, slot := range t.runs {
-		if r := p.runs[slot]; remove(&r.tasks) {
-			p.toWorker(&messages.Cut{Slot: slot, Number: r.number, Cancel: ranges})
+	t.queue.RemoveAll(ranges)
+	t.suspects.RemoveAll(ranges)
+	for _, r := range t.runs {
+		if len(r.tasks.RemoveAll(ranges)) > 0 {
+			p.interrupt(r, ranges)
 		}
 	}
 }
@@ -136,17 +153,26 @@ func (p *Pool) touch(session string) *tenant {
 
 func (t *tenant) attached() bool { return t.attach != nil }
 
+func (t *tenant) depth() uint32 { return t.attach.GetPolicy().GetDepth() }
+
 // hasWork is false once only a new event can give the pool something to do for the tenant.
 func (t *tenant) hasWork() bool {
 	return !t.announced || t.queue.Count() > 0 || t.suspects.Count() > 0 || len(t.runs) > 0 ||
 		slices.ContainsFunc(t.instances, func(i *instance) bool { return i.version != t.history.Version() })
 }
 
-func (t *tenant) deservesMoreThan(other *tenant) bool {
-	if len(t.runs) != len(other.runs) {
-		return len(t.runs) < len(other.runs)
+// held counts the tasks that run, and the free slots that the tenant can count on. It
+// cannot count on one that runs a cancelled task, nor on a free one while an update waits for a running task.
+func (t *tenant) held(free int) uint32 {
+	if !t.perSlot && len(t.instances) > 0 && len(t.instances[0].runs) > 0 && !t.instances[0].usable() {
+		free = 0
 	}
-	return t.used < other.used
+	for _, r := range t.runs {
+		if !r.unwanted() {
+			free++
+		}
+	}
+	return uint32(free)
 }
 
 func (t *tenant) pendingReport() *messages.Report {
@@ -159,9 +185,7 @@ func (t *tenant) pendingReport() *messages.Report {
 func (t *tenant) answer(results ...*messages.Span) {
 	report := t.pendingReport()
 	report.Results = append(report.Results, results...)
-	for _, result := range results {
-		t.unreceived += result.Weight()
-	}
+	t.unreceived += messages.Weight(results, nil)
 }
 
 // fail answers tasks with an error in place of running them.

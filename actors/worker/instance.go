@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"runtime"
@@ -17,22 +18,29 @@ import (
 type instance struct {
 	service string
 	ctx     context.Context // ends when it leaves
-	cancel  context.CancelFunc
+	scope   *scope
 	busy    sync.WaitGroup
 
 	mu      sync.RWMutex
 	entered actors.Entered
 	// exit ends the context that entered was given.
-	exit    context.CancelFunc
+	exit  context.CancelFunc
+	large bool // its common data is worth a garbage collection
+	commonData
+}
+
+// commonData is what an instance has been given, which its tasks' forks start from.
+type commonData struct {
+	common  *messages.Data
+	updates []*messages.Update
 	version uint64
-	large   bool // its common data is worth a garbage collection
 }
 
 func (w *worker) prepare(m *messages.Prepare) {
 	i := w.instances[m.Instance]
 	if i == nil {
-		i = &instance{service: m.Service}
-		i.ctx, i.cancel = context.WithCancel(context.Background())
+		i = &instance{service: m.Service, scope: w.newScope(context.Background(), nil, actors.Situation{})}
+		i.ctx = context.WithValue(i.scope.ctx, actors.RunningKey{}, i.scope)
 		w.mu.Lock()
 		w.instances[m.Instance] = i
 		w.mu.Unlock()
@@ -68,7 +76,7 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 	}
 
 	if m.Common != nil {
-		i.version = 0
+		i.commonData = commonData{common: m.Common}
 		rewound := false
 		if i.entered != nil {
 			if failure := step("Reset", func(ctx context.Context) (err error) {
@@ -81,15 +89,16 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 		if !rewound {
 			w.close(i)
 			began := time.Now()
-			if failure := step("enter", func(ctx context.Context) error { return w.enter(ctx, i, m.Common) }); failure != nil {
+			if failure := step("enter", func(ctx context.Context) error { return w.enter(ctx, i, m) }); failure != nil {
 				return failure
 			}
-			answer.EnterNanos = int64(time.Since(began))
+			answer.EnterNanos = max(int64(time.Since(began)), 1)
 		}
 	}
 	if len(m.Updates) == 0 {
 		return nil
 	}
+	i.updates = append(i.updates, m.Updates...)
 	return step("Update", func(ctx context.Context) error {
 		for n, update := range m.Updates {
 			i.version = update.Version
@@ -101,25 +110,25 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 	})
 }
 
-func (w *worker) enter(ctx context.Context, i *instance, common *messages.Data) error {
+func (w *worker) enter(ctx context.Context, i *instance, m *messages.Prepare) error {
 	hosted := w.registry.Services[i.service]
 	if hosted == nil {
 		return fmt.Errorf("%w: the worker lacks it; a node program must define the same services every time it starts", messages.ErrNotFound)
 	}
-	payload, err := w.read(common)
+	payload, err := w.read(m.Common)
 	if err != nil {
 		return err
 	}
 	i.large = len(payload) >= 16<<20
 	ctx, i.exit = context.WithCancel(ctx)
-	i.entered, err = hosted.Enter(ctx, payload)
+	i.entered, err = hosted.Enter(ctx, payload, m.Format)
 	return err
 }
 
 // read returns a private copy, so an instance may change its common data and still be entered anew.
 func (w *worker) read(data *messages.Data) ([]byte, error) {
 	if data.GetBlob() == nil {
-		return data.GetInline(), nil
+		return bytes.Clone(data.GetInline()), nil
 	}
 	return blobs.Read(w.dir, data.Blob)
 }
@@ -141,10 +150,17 @@ func (w *worker) leave(id uint64) {
 	i := w.instances[id]
 	delete(w.instances, id)
 	w.mu.Unlock()
-	i.cancel()
+	i.scope.cancel()
 	w.leaving.Go(func() {
 		i.busy.Wait()
 		w.close(i)
+		if err := i.scope.end(); err != nil {
+			w.log.Warn("an instance's client failed to close", "service", i.service, "error", err)
+		}
+		select {
+		case w.left <- struct{}{}:
+		default:
+		}
 	})
 }
 

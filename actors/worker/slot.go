@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"context"
 	"sync"
 
 	"github.com/actorgrid/actorgrid/cluster/transport"
@@ -15,46 +14,38 @@ type slot struct {
 	number uint32
 	link   *transport.Link
 
-	mu        sync.Mutex
-	run       *run // the latest
-	runNumber uint64
-	early     []*messages.Cut // for a run that has yet to arrive
+	mu    sync.Mutex
+	run   *run            // the latest
+	early []*messages.Cut // for a run that has yet to arrive
 }
 
-func (s *slot) serve(conn *transport.Conn) {
-	returned := false
-	defer func() {
-		if !returned { // a task has ended this goroutine
-			go s.serve(conn)
-		}
-	}()
-	_ = s.link.Serve(conn, s.handle)
-	returned = true
-}
+// read takes over from a goroutine that a task keeps, or has ended.
+func (s *slot) read() { _ = s.link.Continue(s.handle) }
 
 func (s *slot) handle(frame messages.Frame) error {
 	m := frame.Body.(*messages.Run)
 	i := s.worker.occupy(m.Instance)
 	if i == nil {
-		s.link.Send(messages.Frame{Body: &messages.Ran{Slot: s.number}})
+		s.link.Send(messages.Frame{Body: &messages.Ran{Number: m.Number}})
 		return nil
 	}
 	defer i.busy.Done()
 	i.mu.RLock()
 	defer i.mu.RUnlock()
 
-	ctx, cancel := context.WithCancel(i.ctx)
-	r := newRun(s, m, i.version, cancel)
+	r := newRun(s, i, m)
 	s.mu.Lock()
-	s.run, s.runNumber = r, m.Number
+	s.run = r
 	for _, cut := range s.early {
 		if cut.Number == m.Number {
-			r.cutShort(cut.Cancel)
+			r.cutShort(cut)
 		}
 	}
 	s.early = nil
 	s.mu.Unlock()
-	r.execute(ctx, i.entered.Invoker(), m)
+	if r.execute(); r.relieved { // nothing sets that once the run has finished
+		return transport.ErrRelieved
+	}
 	return nil
 }
 
@@ -62,9 +53,9 @@ func (s *slot) cut(m *messages.Cut) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case m.Number == s.runNumber:
-		s.run.cutShort(m.Cancel)
-	case m.Number > s.runNumber:
+	case s.run == nil || m.Number > s.run.number:
 		s.early = append(s.early, m)
+	case m.Number == s.run.number:
+		s.run.cutShort(m)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/actors/process"
@@ -30,6 +31,12 @@ type worker struct {
 	control  *transport.Link
 	slots    []*slot
 	leaving  sync.WaitGroup
+	left     chan struct{} // signals that an instance has
+	lent     sync.Map      // the runs that have given up their first slots, by number
+
+	hire         *messages.Hire // it comes before any other work
+	shared       closer
+	logAllowance *rate.Limiter
 
 	mu        sync.Mutex // only the control link's reader changes instances
 	instances map[uint64]*instance
@@ -37,13 +44,21 @@ type worker struct {
 
 // Serve works for a node until it goes. Each lane is a slot.
 func Serve(child process.Child, registry *actors.Registry, log hclog.Logger) {
-	w := &worker{registry: registry, dir: child.Dir, page: child.Page, log: log, control: transport.NewLink(), instances: map[uint64]*instance{}}
+	w := &worker{
+		registry: registry, dir: child.Dir, page: child.Page, log: log, control: transport.NewLink(),
+		instances: map[uint64]*instance{}, left: make(chan struct{}, 1), logAllowance: rate.NewLimiter(logRate, logBurst),
+	}
 	for number, conn := range child.Lanes {
 		s := &slot{worker: w, number: uint32(number), link: transport.NewLink()}
 		w.slots = append(w.slots, s)
-		go s.serve(conn)
+		go func() { _ = s.link.Serve(conn, s.handle) }()
 	}
-	log.Debug("worker stops", "cause", w.control.Serve(child.Control, w.handle))
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	log.Debug("worker stops", "cause", w.control.Serve(child.Control, func(frame messages.Frame) error {
+		w.handle(ctx, frame.Body, child.Isolated)
+		return nil
+	}))
 	// Before the instances leave, or a task that this cancels would be reported as failed.
 	for _, s := range w.slots {
 		s.link.Close(net.ErrClosed)
@@ -55,6 +70,7 @@ func Serve(child process.Child, registry *actors.Registry, log hclog.Logger) {
 	left := make(chan struct{})
 	go func() {
 		w.leaving.Wait()
+		_ = w.shared.close() // each task has flushed what was its own
 		close(left)
 	}()
 	select {
@@ -63,16 +79,29 @@ func Serve(child process.Child, registry *actors.Registry, log hclog.Logger) {
 	}
 }
 
-func (w *worker) handle(frame messages.Frame) error {
-	switch m := frame.Body.(type) {
+func (w *worker) handle(ctx context.Context, message messages.Message, isolated bool) {
+	switch m := message.(type) {
+	case *messages.Hire:
+		w.hire = m
+		go w.watchWarmMemory(ctx)
+		if isolated {
+			go limitMemory(ctx, m.MaxMemory)
+		}
 	case *messages.Cut:
-		w.slots[m.Slot].cut(m)
+		if r, lent := w.lent.Load(m.Number); lent {
+			r.(*run).cutShort(m)
+		} else {
+			w.slots[m.Slot].cut(m)
+		}
+	case *messages.Resume:
+		if r, lent := w.lent.Load(m.Number); lent {
+			r.(*run).resume()
+		}
 	case *messages.Prepare:
 		w.prepare(m)
 	case *messages.Leave:
 		w.leave(m.Instance)
 	}
-	return nil
 }
 
 // errGoexit is the failure of code that ends its goroutine, as testing.T.Fatal does.

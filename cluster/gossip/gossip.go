@@ -22,6 +22,7 @@ type Config struct {
 	Address  string // where others reach it
 	Slots    int
 	Services []*messages.Signature
+	Labels   []string
 	Join     []string
 	// Past lists the addresses of the members that the node knew when it last ran.
 	Past     []string
@@ -114,6 +115,7 @@ type Member struct {
 	State    string
 	Slots    int
 	Services []*messages.Signature
+	Labels   []string
 	Standing *messages.Standing
 }
 

@@ -40,7 +40,7 @@ type entry struct {
 }
 
 func newRoster(config Config) *roster {
-	catalog := &messages.Catalog{Services: config.Services}
+	catalog := &messages.Catalog{Services: config.Services, Labels: config.Labels}
 	encoded, _ := catalog.MarshalVT() // marshalling has no way to fail
 	hash := sha256.Sum256(encoded)
 	digest := hex.EncodeToString(hash[:16])
@@ -138,7 +138,7 @@ func (r *roster) publish() {
 			shown["at "+e.meta.Address], shown["named "+e.meta.Name] = true, true
 			m := Member{
 				ID: id, Name: e.meta.Name, Address: e.meta.Address, State: e.state(),
-				Slots: int(e.meta.Slots), Services: catalog.Services, Standing: e.meta.Standing,
+				Slots: int(e.meta.Slots), Services: catalog.Services, Labels: catalog.Labels, Standing: e.meta.Standing,
 			}
 			if m.State == Alive {
 				view.Alive = append(view.Alive, m)

@@ -63,7 +63,7 @@ func (j *Journal) Commit(ctx context.Context, fragments []*messages.Fragment) er
 	for first := true; first || len(fragments) > 0; first = false {
 		count := 0
 		for size := 0; count < len(fragments) && size < entryBytes; count++ {
-			size += len(fragments[count].Data)
+			size += fragments[count].SizeVT()
 		}
 		outcome, err := j.insist(ctx, &messages.Entry{Fragments: fragments[:count]})
 		if err != nil {

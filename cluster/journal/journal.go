@@ -157,6 +157,19 @@ func (j *Journal) Table() (*messages.Table, <-chan struct{}) {
 	return current.table, current.changed
 }
 
+// Watch calls f at once, at each change of the table and at least once a period, until ctx ends.
+func (j *Journal) Watch(ctx context.Context, period time.Duration, f func()) {
+	for ctx.Err() == nil {
+		_, changed := j.Table()
+		f()
+		select {
+		case <-changed:
+		case <-time.After(period):
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Load passes on a shard's fragments, oldest first.
 func (j *Journal) Load(shard uint64, each func(*messages.Fragment)) error {
 	return j.state.load(shard, each)

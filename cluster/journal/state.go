@@ -43,7 +43,7 @@ type position struct{ epoch, number uint64 }
 var lastPosition = position{math.MaxUint64, math.MaxUint64}
 
 func (p position) key(shard uint64) []byte {
-	key := binary.BigEndian.AppendUint64(make([]byte, 0, 24), shard)
+	key := binary.BigEndian.AppendUint64(make([]byte, 0, positionBytes), shard)
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, p.epoch), p.number)
 }
 
@@ -129,8 +129,15 @@ func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool)
 }
 
 func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
-	s.heads[f.Shard] = position{f.Epoch, f.Number}
-	key := s.heads[f.Shard].key(f.Shard)
+	changeCells(batch, f)
+	if f.Number == 0 { // a snapshot's cell
+		return
+	}
+	at := position{f.Epoch, f.Number}
+	if s.heads[f.Shard] = at; f.Keyed {
+		at, f = keyedHead, &messages.Fragment{Shard: f.Shard, Epoch: f.Epoch, Number: f.Number, Keyed: true}
+	}
+	key := at.key(f.Shard)
 	op := batch.SetDeferred(len(key), f.SizeVT())
 	copy(op.Key, key)
 	_, _ = f.MarshalToSizedBufferVT(op.Value)
@@ -151,17 +158,15 @@ func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
 }
 
 func (s *state) load(shard uint64, each func(*messages.Fragment)) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.db == nil {
-		return messages.ErrClosed
-	}
-	return scan(s.db, &pebble.IterOptions{LowerBound: position{}.key(shard), UpperBound: lastPosition.key(shard)}, func(f *messages.Fragment) error {
-		each(f)
-		return nil
+	return s.reading(func(db *pebble.DB) error {
+		return scan(db, &pebble.IterOptions{LowerBound: position{}.key(shard), UpperBound: lastPosition.key(shard)}, func(f *messages.Fragment) error {
+			each(f)
+			return nil
+		})
 	})
 }
 
+// scan gives a cell as a fragment of its own, without a position.
 func scan(store pebble.Reader, bounds *pebble.IterOptions, each func(*messages.Fragment) error) error {
 	entries, err := store.NewIter(bounds)
 	if err != nil {
@@ -169,7 +174,12 @@ func scan(store pebble.Reader, bounds *pebble.IterOptions, each func(*messages.F
 	}
 	for entries.First(); entries.Valid() && err == nil; entries.Next() {
 		f := &messages.Fragment{}
-		if err = f.UnmarshalVTUnsafe(bytes.Clone(entries.Value())); err == nil {
+		if key, value := entries.Key(), bytes.Clone(entries.Value()); len(key) > positionBytes {
+			f.Shard, f.Cells = binary.BigEndian.Uint64(key), []*messages.Cell{{Key: bytes.Clone(key[positionBytes:]), Value: value}}
+		} else {
+			err = f.UnmarshalVTUnsafe(value)
+		}
+		if err == nil {
 			err = each(f)
 		}
 	}

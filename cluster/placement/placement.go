@@ -31,6 +31,7 @@ func Next(current *messages.Table, living []*messages.Presence, members []string
 		hosts := updateStores(t, living, members)
 		settleVolatility(t, current.Type(t.Signature.Name), living)
 		addHomes(t, hosts)
+		followNodes(t, current, hosts)
 		place(t, hosts, next)
 	}
 	if proto.Equal(current, next) {
@@ -96,6 +97,22 @@ func addHomes(t *messages.ElementType, hosts []*messages.Host) {
 		if !slices.ContainsFunc(t.Shards, func(s *messages.Shard) bool { return s.Home == h.Name }) {
 			t.Shards = append(t.Shards, &messages.Shard{Home: h.Name})
 		}
+	}
+}
+
+// followNodes keeps a native shard in its epoch when its node's element worker, which it does not use, has a new life.
+func followNodes(t *messages.ElementType, current *messages.Table, hosts []*messages.Host) {
+	if !t.Signature.Native {
+		return
+	}
+	successors := map[uint64]uint64{}
+	for _, was := range current.Hosts {
+		if at := slices.IndexFunc(hosts, func(h *messages.Host) bool { return h.Node == was.Node }); at >= 0 {
+			successors[was.Id] = hosts[at].Id
+		}
+	}
+	for _, s := range t.Shards {
+		s.Owner = cmp.Or(successors[s.Owner], s.Owner)
 	}
 }
 

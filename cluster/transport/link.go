@@ -3,6 +3,7 @@ package transport
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -30,6 +31,7 @@ type Link struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	batcher messages.Batcher
+	reader  *bufio.Reader
 
 	mu    sync.Mutex
 	conn  *Conn // nil until Serve
@@ -67,15 +69,23 @@ func (l *Link) Close(cause error) { l.fail(cause) }
 func (l *Link) Serve(conn *Conn, handle func(messages.Frame) error) error {
 	conn.CloseWith(l.ctx)
 	l.mu.Lock()
-	l.conn = conn
+	l.conn, l.reader = conn, bufio.NewReaderSize(conn, readBuffer)
 	l.mu.Unlock()
 	l.batcher.Now()
+	return l.Continue(handle)
+}
 
-	reader := bufio.NewReaderSize(conn, readBuffer)
+// ErrRelieved from a handler ends its own reading, and leaves the link to the goroutine that has called Continue.
+var ErrRelieved = errors.New("another goroutine reads the link")
+
+// Continue reads in place of a goroutine that is held up in its handler, or has ended there.
+func (l *Link) Continue(handle func(messages.Frame) error) error {
 	for {
-		frame, err := messages.ReadFrame(reader, messages.MaxFrame)
+		frame, err := messages.ReadFrame(l.reader, messages.MaxFrame)
 		if _, heartbeat := frame.Body.(*messages.Heartbeat); err == nil && !heartbeat {
-			err = handle(frame)
+			if err = handle(frame); errors.Is(err, ErrRelieved) {
+				return err
+			}
 		}
 		if err != nil {
 			l.fail(err)

@@ -4,8 +4,9 @@ package main
 import (
 	"github.com/actorgrid/actorgrid/examples/bank/accounts"
 	"github.com/actorgrid/actorgrid/examples/pricing/puts"
+	"github.com/actorgrid/actorgrid/examples/queens/board"
 	"github.com/actorgrid/actorgrid/examples/wordcount/words"
 	"github.com/actorgrid/actorgrid/grid"
 )
 
-func main() { grid.Main(puts.Service, words.Splitters, words.Counters, accounts.Accounts) }
+func main() { grid.Main(puts.Service, board.Service, words.Splitters, words.Counters, accounts.Accounts) }

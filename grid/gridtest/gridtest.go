@@ -27,6 +27,8 @@ const settleLimit = time.Minute
 type Config struct {
 	Nodes int // default 3
 	Slots int // of each node; default 1
+	// Labels has those of the nodes that have any, by number.
+	Labels map[int][]string
 }
 
 // Grid is a running grid. Its nodes are numbered from 0, and named "node0", "node1" and so on.
@@ -34,6 +36,7 @@ type Config struct {
 type Grid struct {
 	t        testing.TB
 	slots    int
+	labels   map[int][]string
 	keys     string
 	registry *actors.Registry
 	members  []*member
@@ -56,7 +59,8 @@ func New(t testing.TB, config Config, defs ...actors.Definition) *Grid {
 	if err != nil {
 		t.Fatalf("gridtest: %v", err)
 	}
-	g := &Grid{t: t, slots: max(config.Slots, 1), keys: t.TempDir(), registry: registry, nameAt: map[string]string{}, sideOf: map[string]int{}}
+	g := &Grid{t: t, slots: max(config.Slots, 1), labels: config.Labels, keys: t.TempDir(), registry: registry}
+	g.nameAt, g.sideOf = map[string]string{}, map[string]int{}
 	t.Cleanup(func() {
 		for i := range g.members {
 			g.Kill(i)
@@ -76,7 +80,7 @@ func (g *Grid) Add() int {
 	g.t.Helper()
 	i := len(g.members)
 	g.members = append(g.members, &member{config: node.Config{
-		Listen: "127.0.0.1:0", Name: g.Name(i), Keys: g.keys, Data: filepath.Join(g.keys, g.Name(i)), Slots: g.slots,
+		Listen: "127.0.0.1:0", Name: g.Name(i), Keys: g.keys, Data: filepath.Join(g.keys, g.Name(i)), Slots: g.slots, Labels: g.labels[i],
 		Logger: hclog.New(&hclog.LoggerOptions{Name: g.Name(i), Level: hclog.Warn, Output: g.t.Output()}),
 	}})
 	g.Restart(i)

@@ -1,22 +1,15 @@
 package cli
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/actorgrid/actorgrid/client"
-	"github.com/actorgrid/actorgrid/messages"
 )
 
 // linesBytes of input go to the grid at a time, or as much as has come.
@@ -31,15 +24,12 @@ func emitCommand(keysDir *string) *cobra.Command {
 	}
 	settle := cmd.Flags().Bool("settle", false, "also wait for all that the events cause")
 	return withClient(cmd, keysDir, func(c *client.Client) error {
-		ctx, args, input := cmd.Context(), cmd.Flags().Args(), cmd.InOrStdin()
-		if len(args) == 2 && args[1] != "-" {
-			file, err := os.Open(args[1])
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			input = file
+		ctx, args := cmd.Context(), cmd.Flags().Args()
+		input, err := openInput(cmd)
+		if err != nil {
+			return err
 		}
+		defer input.Close()
 		if _, err := c.EmitJSON(ctx, args[0]); err != nil { // a wrong name should not wait for input
 			return err
 		}
@@ -51,17 +41,16 @@ func emitCommand(keysDir *string) *cobra.Command {
 	})
 }
 
-// line is a line that is not blank, or the error that ends the input.
-type line struct {
-	number int
-	text   []byte
-	err    error
-}
-
 // emitLines sends what has been read whenever the grid is ready for more, so a pipe's lines are not held back.
 func emitLines(ctx context.Context, c *client.Client, stream string, input io.Reader) error {
 	lines := make(chan line, 16<<10)
-	go readLines(input, lines)
+	go func() {
+		for l := range readLines(input) {
+			l.text = bytes.Clone(l.text)
+			lines <- l
+		}
+		lines <- line{err: io.EOF}
+	}()
 	for emitted := 0; ; {
 		var last line
 		select {
@@ -87,20 +76,4 @@ func emitLines(ctx context.Context, c *client.Client, stream string, input io.Re
 			return fmt.Errorf("line %d: %w; the %d events before it are emitted", last.number, last.err, emitted)
 		}
 	}
-}
-
-func readLines(input io.Reader, lines chan<- line) {
-	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
-	scanner.Buffer(nil, messages.MaxPayloadSetting)
-	number := 1
-	for ; scanner.Scan(); number++ {
-		if !utf8.Valid(scanner.Bytes()) { // JSON's decoder would put U+FFFD in its place
-			lines <- line{number: number, err: errors.New("it is not UTF-8")}
-			return
-		}
-		if text := bytes.TrimSpace(scanner.Bytes()); len(text) > 0 {
-			lines <- line{number: number, text: bytes.Clone(text)}
-		}
-	}
-	lines <- line{number: number, err: cmp.Or(scanner.Err(), io.EOF)}
 }

@@ -36,6 +36,9 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	flags.StringVar(&config.Name, "name", "", "the node's `name` (default: the advertised address)")
 	flags.StringVar(&config.Data, "data", "", "the node's own `folder` (default: in the user's config folder)")
 	flags.IntVar(&config.Slots, "slots", 0, "`number` of tasks that run at once (default: the CPUs that the process may use)")
+	flags.StringSliceVar(&config.Labels, "label", nil, "`labels` that sessions can require, such as gpu,zone=eu")
+	flags.Var((*byteSize)(&config.WarmMemory), "warm-memory", "what the task worker may use before idle instances are evicted (default: half of the memory)")
+	flags.Var((*byteSize)(&config.MaxMemory), "max-memory", "what the task worker may use before it is ended (default: nine tenths of the memory)")
 	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event and a PE's state")
 	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
 	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
@@ -68,8 +71,14 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 // byteSize is a flag such as 64MiB.
 type byteSize int64
 
-func (b *byteSize) String() string { return humanize.IBytes(uint64(*b)) }
-func (b *byteSize) Type() string   { return "size" }
+func (b *byteSize) Type() string { return "size" }
+
+func (b *byteSize) String() string {
+	if *b == 0 {
+		return "0" // which help does not show as a default
+	}
+	return humanize.IBytes(uint64(*b))
+}
 
 func (b *byteSize) Set(text string) error {
 	size, err := humanize.ParseBytes(text)

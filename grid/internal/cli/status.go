@@ -64,7 +64,7 @@ func statusCommand(keysDir *string) *cobra.Command {
 			return err
 		}
 		var text strings.Builder
-		text.WriteString("NAME\tADDRESS\tSTATE\tJOURNAL\tSLOTS\tSERVICES\n")
+		text.WriteString("NAME\tADDRESS\tSTATE\tJOURNAL\tSLOTS\tSERVICES\tLABELS\n")
 		for _, n := range status.Nodes {
 			role := "replica"
 			if n.Name == status.Leader {
@@ -72,10 +72,10 @@ func statusCommand(keysDir *string) *cobra.Command {
 			} else if n.Voter {
 				role = "voter"
 			}
-			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%d\t%s\n", n.Name, n.Address, n.State, role, n.Slots, strings.Join(n.Services, ", "))
+			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", n.Name, n.Address, n.State, role, n.Slots, strings.Join(n.Services, ", "), strings.Join(n.Labels, ", "))
 		}
 		if status.Leader == "" {
-			text.WriteString("\nThe journal has no quorum. Sessions work, and PEs wait.\n")
+			text.WriteString("\nThe journal has no quorum. PEs and durable sessions wait; other sessions work.\n")
 		}
 		fmt.Fprintf(&text, "\nVoters: %d. Deaths that the grid tolerates: %d.\n", status.Voters, status.Tolerates)
 		if len(status.Elements) > 0 {

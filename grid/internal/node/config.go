@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -21,6 +25,7 @@ const (
 	maxName    = 128
 	maxAddress = 200
 	maxSlots   = 4096
+	minMemory  = 64 << 20
 )
 
 // Config mirrors the flags of the node command. Every field may be left zero.
@@ -47,6 +52,14 @@ type Config struct {
 	Keys string
 	// Slots is how many tasks run at once. The default is the CPUs that the process may use.
 	Slots int
+	// Labels are what sessions can require of the node, such as "gpu" or "zone=eu".
+	Labels []string
+	// WarmMemory is how many bytes the task worker may use before idle instances are
+	// evicted. The default is half of the host's memory, or of the container's.
+	WarmMemory int64
+	// MaxMemory is how many it may use before it is ended, as if it had crashed. The
+	// default is nine tenths. It does not apply to a node inside a program.
+	MaxMemory int64
 	// MaxPayload limits a task's input and result, an event and a PE's state, in bytes. The default is 64 MiB.
 	MaxPayload int64
 	// MaxCommonData limits a session's common data plus live updates, in bytes. The default is 16 GiB.
@@ -67,6 +80,14 @@ func (c Config) complete() (_ Config, err error) {
 	c.Slots = cmp.Or(c.Slots, runtime.GOMAXPROCS(0))
 	c.MaxPayload = cmp.Or(c.MaxPayload, messages.DefaultPayloadLimit)
 	c.MaxCommonData = cmp.Or(c.MaxCommonData, messages.DefaultCommonDataLimit)
+	c.MaxMemory = cmp.Or(c.MaxMemory, hostMemory()/10*9)
+	c.WarmMemory = cmp.Or(c.WarmMemory, min(hostMemory(), c.MaxMemory/9*10)/2)
+	if c.Keys, err = keys.Folder(c.Keys); err == nil {
+		c.Keys, err = filepath.Abs(c.Keys) // a task may change the worker's directory
+	}
+	if err != nil {
+		return c, err
+	}
 	if c.Logger == nil {
 		c.Logger = hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: hclog.Warn})
 	}
@@ -82,14 +103,43 @@ func (c Config) complete() (_ Config, err error) {
 		return c, fmt.Errorf("--max-payload is %d bytes and must be from 1 byte to 1 GiB", c.MaxPayload)
 	case c.MaxCommonData < 1:
 		return c, fmt.Errorf("--max-common-data is %d bytes and must be positive", c.MaxCommonData)
+	case c.MaxMemory < minMemory:
+		return c, fmt.Errorf("--max-memory is %d bytes and must be at least 64 MiB", c.MaxMemory)
+	case c.WarmMemory < 1:
+		return c, fmt.Errorf("--warm-memory is %d bytes and must be positive", c.WarmMemory)
+	case slices.ContainsFunc(c.Labels, func(label string) bool { return label == "" || len(label) > messages.MaxName || !printable(label) }):
+		return c, fmt.Errorf("--label: %.100q has one that is empty, over 4 KiB, or cannot be printed", c.Labels)
 	case len(c.Name) > maxName:
 		return c, fmt.Errorf("%w: --name has %d bytes, and the fixed limit is %d", messages.ErrLimit, len(c.Name), maxName)
-	case strings.ContainsFunc(c.Name, func(r rune) bool { return !unicode.IsPrint(r) }):
+	case !printable(c.Name):
 		return c, fmt.Errorf("--name %q has a character that cannot be printed", c.Name)
 	case len(c.Advertise) > maxAddress:
 		return c, errors.New("--advertise is longer than any address")
 	}
 	return c, nil
+}
+
+func printable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
+// hostMemory is the host's, or the container's if that is less. Where neither is known there is no bound.
+func hostMemory() int64 {
+	least := uint64(1 << 60)
+	for _, source := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
+		if size, err := source(); err == nil {
+			least = min(least, size)
+		}
+	}
+	return int64(least)
+}
+
+// ownAddress is where the node's own workers reach it, whatever it advertises.
+func ownAddress(bound *net.TCPAddr) string {
+	if bound.IP.IsUnspecified() {
+		return net.JoinHostPort("127.0.0.1", strconv.Itoa(bound.Port))
+	}
+	return bound.String()
 }
 
 // locate fills in the defaults that depend on the bound port.

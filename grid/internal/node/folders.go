@@ -15,10 +15,7 @@ import (
 
 // loadKeys writes new keys if a node that founds a grid alone finds none.
 func loadKeys(config Config) (identity *keys.Identity, isNew bool, err error) {
-	dir, err := keys.Folder(config.Keys)
-	if err != nil {
-		return nil, false, err
-	}
+	dir := config.Keys
 	identity, err = keys.LoadNode(dir)
 	if !errors.Is(err, os.ErrNotExist) || len(config.Join) > 0 || config.Expect > 1 {
 		return identity, false, err

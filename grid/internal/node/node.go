@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/durable"
 	"github.com/actorgrid/actorgrid/actors/element"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/actors/router"
@@ -93,7 +94,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 	endpoint.SetGrid(data.journal.Standing().Grid)
 	n.Network = transport.NewNetwork(endpoint, config.Logger)
 	n.Gossip, err = gossip.Start(gossip.Config{
-		Name: config.Name, Address: config.Advertise, Slots: config.Slots, Services: registry.Signatures(),
+		Name: config.Name, Address: config.Advertise, Slots: config.Slots, Services: registry.Signatures(), Labels: config.Labels,
 		Join: config.Join, Past: data.journal.Peers(), Standing: data.journal.Standing(), Endpoint: endpoint, Packets: port.Packets, Log: config.Logger,
 		OnDeath: func(m gossip.Member) { n.Network.Disconnect(m.ID, errors.New("gossip says that it is gone")) },
 	})
@@ -109,7 +110,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 	}
 	n.Journal, err = journal.Open(journal.Config{
 		Folder: data.journal, Scratch: data.scratch, Endpoint: endpoint, Gossip: n.Gossip,
-		Founding: founding, Voters: config.Voters, Types: registry.ElementSignatures(), Log: config.Logger,
+		Founding: founding, Voters: config.Voters, Types: append(registry.ElementSignatures(), durable.Signature()), Log: config.Logger,
 	})
 	if err != nil {
 		return err
@@ -135,15 +136,20 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 		}
 		return config
 	}
-	sessions := &session.Config{
-		Node: n.ID, Address: c.Advertise, Network: n.Network, Blobs: store, View: n.Gossip.View,
-		Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData},
+	var running sync.WaitGroup
+	limits := &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData}
+	sessions := &durable.Config{Journal: n.Journal, Log: log, Running: &running, Config: &session.Config{
+		Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Blobs: store, View: n.Gossip.View,
+		Limits: limits, Directory: &session.Directory{},
+	}}
+	hire := &messages.Hire{
+		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.Keys, WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
 	}
 
-	var running sync.WaitGroup
 	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
-		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions, n.Journal} }),
-		slots.ID:           slots.Props(slots.Config{Registry: registry, Worker: workerOf(worker.Role), Blobs: store, Log: log, Running: &running}),
+		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions} }),
+		durable.ID:         durable.Props(sessions),
+		slots.ID:           slots.Props(slots.Config{Registry: registry, Worker: workerOf(worker.Role), Hire: hire, Blobs: store, Log: log, Running: &running}),
 		messages.Elements: router.Props(router.Config{
 			Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Journal: n.Journal, View: n.Gossip.View,
 			Worker: workerOf(element.Role), PayloadLimit: c.MaxPayload, Log: log, Running: &running,

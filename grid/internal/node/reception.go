@@ -5,15 +5,14 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/actorgrid/actorgrid/actors/durable"
 	"github.com/actorgrid/actorgrid/actors/session"
-	"github.com/actorgrid/actorgrid/cluster/journal"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// reception answers clients, and is the parent of their session actors.
+// reception answers clients, and is the parent of their session actors and relays.
 type reception struct {
-	sessions *session.Config
-	journal  *journal.Journal
+	sessions *durable.Config
 }
 
 func (r *reception) Receive(ctx actor.Context) {
@@ -21,23 +20,36 @@ func (r *reception) Receive(ctx actor.Context) {
 	case *messages.GetStatus:
 		ctx.Request(ctx.Sender(), r.status())
 	case *messages.Open:
-		if err := session.Check(m, r.sessions.View(), r.sessions.Limits); err != nil {
+		if err := r.open(ctx, m); err != nil {
 			ctx.Request(ctx.Sender(), &messages.Ended{Error: messages.ToError(err)})
-			return
 		}
-		ctx.Spawn(session.Props(r.sessions, m, ctx.Sender()))
+	case *messages.ListSessions:
+		root, asker := ctx.ActorSystem().Root, ctx.Sender()
+		go func() { root.Send(asker, r.sessions.Survey(m)) }()
 	}
 }
 
+func (r *reception) open(ctx actor.Context, m *messages.Open) (err error) {
+	if m.Durable != nil {
+		if err = durable.Check(m, r.sessions); err == nil {
+			ctx.Spawn(durable.RelayProps(r.sessions, m, ctx.Sender()))
+		}
+	} else if err = session.Check(m, r.sessions.View(), r.sessions.Limits); err == nil {
+		ctx.Spawn(session.Props(r.sessions.Config, m, ctx.Sender()))
+	}
+	return err
+}
+
 func (r *reception) status() *messages.Status {
-	raft := r.journal.Status()
-	table, _ := r.journal.Table()
+	journal := r.sessions.Journal
+	raft := journal.Status()
+	table, _ := journal.Table()
 	status := &messages.Status{
-		Limits: r.sessions.Limits, Grid: r.journal.Grid(), Voters: uint32(len(raft.Voters)), Tolerates: uint32(raft.Tolerates()), Elements: elementStatus(table),
+		Limits: r.sessions.Limits, Grid: journal.Grid(), Voters: uint32(len(raft.Voters)), Tolerates: uint32(raft.Tolerates()), Elements: elementStatus(table),
 	}
 	view := r.sessions.View()
 	for _, m := range slices.Concat(view.Alive, view.Gone) {
-		node := &messages.Status_Node{Name: m.Name, Address: m.Address, State: m.State, Slots: uint32(m.Slots)}
+		node := &messages.Status_Node{Name: m.Name, Address: m.Address, State: m.State, Slots: uint32(m.Slots), Labels: m.Labels}
 		if node.Voter = slices.Contains(raft.Voters, m.Standing.GetStore()); m.Standing.GetStore() == raft.Leader {
 			status.Leader = m.Name
 		}
@@ -51,7 +63,7 @@ func (r *reception) status() *messages.Status {
 
 func elementStatus(table *messages.Table) (elements []*messages.Status_Element) {
 	for _, t := range table.Types {
-		if len(t.Stores) == 0 || t.Signature.Feed {
+		if !t.Defined() {
 			continue
 		}
 		e := &messages.Status_Element{Name: t.Signature.Name, Volatile: t.Signature.Volatile, Lost: t.Lost, Shards: map[string]uint32{}}

@@ -1,0 +1,61 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+// JSON reads and writes values of type T as people do, on one goroutine. It keeps
+// its decoder from value to value, which is several times as fast as one each. The zero value is ready.
+type JSON[T any] struct {
+	cell    T
+	input   bytes.Buffer
+	decoder *json.Decoder
+	fed     int64
+	output  bytes.Buffer
+	encoder *json.Encoder
+}
+
+var errNotOneValue = errors.New("it is not exactly one JSON value")
+
+// Decode refuses a field that T does not have, since a misspelt one would pass for a zero.
+func (j *JSON[T]) Decode(text []byte) (T, error) {
+	if j.decoder == nil {
+		j.input.Reset()
+		j.decoder, j.fed = json.NewDecoder(&j.input), 0
+		j.decoder.DisallowUnknownFields()
+	}
+	text = bytes.TrimSpace(text)
+	end := j.fed + int64(len(text))
+	j.input.Write(text)
+	j.input.WriteByte('\n')
+	j.fed = end + 1
+
+	var zero T
+	err := j.decoder.Decode(&j.cell)
+	value := j.cell
+	if j.cell = zero; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || (err == nil && j.decoder.InputOffset() != end) {
+		err = errNotOneValue
+	}
+	if err != nil {
+		j.decoder = nil
+		return zero, err
+	}
+	return value, nil
+}
+
+// Encode returns one line without its end. It is valid until the next call.
+func (j *JSON[T]) Encode(value T) ([]byte, error) {
+	if j.encoder == nil {
+		j.encoder = json.NewEncoder(&j.output)
+		j.encoder.SetEscapeHTML(false)
+	}
+	j.output.Reset()
+	var zero T
+	j.cell = value
+	err := j.encoder.Encode(&j.cell)
+	j.cell = zero
+	return bytes.TrimSuffix(j.output.Bytes(), []byte("\n")), err
+}
