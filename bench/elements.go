@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -241,13 +240,4 @@ func emitCommand(ctx context.Context, l *lab) (float64, error) {
 	})(ctx, l)
 }
 
-func decodeJSON(context.Context, *lab) (float64, error) {
-	text, began := jsonLines(), time.Now()
-	for line := range bytes.Lines(text) {
-		var key string
-		if err := json.Unmarshal(line, &key); err != nil {
-			return 0, err
-		}
-	}
-	return perSecond(cliEvents, began), nil
-}
+func decodeJSON(context.Context, *lab) (float64, error) { return decodeLines[string](jsonLines()) }

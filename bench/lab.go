@@ -145,4 +145,15 @@ func (l *lab) awaitNodes(ctx context.Context, want int) error {
 	return err
 }
 
+// awaitVoters waits until the journal of three nodes would outlive one.
+func (l *lab) awaitVoters(ctx context.Context) error {
+	return eventually(func() error {
+		status, err := l.client.Status(ctx)
+		if err == nil && status.Tolerates < 1 {
+			err = fmt.Errorf("the grid has not settled: %+v", status)
+		}
+		return err
+	})
+}
+
 var errWrongResult = errors.New("a result is wrong, missing or repeated")

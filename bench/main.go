@@ -25,11 +25,11 @@ func main() {
 		if os.Getenv(elementsVariable) != "" {
 			grid.Main(volatile.Volatile(), durable.PE)
 		}
-		if os.Args[1] == "node" || os.Args[1] == "emit" {
-			grid.Main(definitions...)
-		}
 		if serve := roles[os.Args[1]]; serve != nil {
 			log.Fatal(serve(os.Args[2:]))
+		}
+		if !strings.HasPrefix(os.Args[1], "-") {
+			grid.Main(definitions...)
 		}
 	}
 	names := flag.String("rows", "", "comma-separated rows to run (default: all)")
