@@ -149,6 +149,7 @@ func (b *behavior[S]) Forget() {
 func (b *behavior[S]) Run(call *Call, s State, d *messages.Delivery, nth uint64) (reply []byte, deleted bool, err error) {
 	state, ctx := s.(*S), &b.ctx
 	ctx.Context, ctx.key, ctx.now, ctx.outlet, ctx.deleted, ctx.failure = call.Context, call.Key, call.Now, call.Outlet, false, nil
+	ctx.pe = b.pe.name
 	if at := slices.Index(b.routes, d.Route); d.Kind != messages.Timer && at >= 0 {
 		reply, err = b.handlers[at](state, ctx, d.Payload)
 	} else if d.Kind == messages.Timer && int(d.Route) < len(b.pe.timers) {

@@ -30,6 +30,7 @@ type Outlet struct {
 	lastBinding any
 	keys        []string
 	turn        int
+	envelope    []byte
 }
 
 // SetTable tells the outlet who reads what.
@@ -60,8 +61,8 @@ type reader[E any] struct {
 	keys  int // where its keys end, for the event in hand
 }
 
-// Address delivers an event to all that read its stream, or with an error to none.
-func Address[E any](o *Outlet, s *Stream[E], e E) error {
+// Route delivers an event to all that read its stream, or with an error to none.
+func Route[E any](o *Outlet, s *Stream[E], e E) error {
 	if o.lastStream != Definition(s) {
 		if o.bound[s] == nil {
 			b, err := bind(o, s)

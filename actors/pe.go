@@ -15,7 +15,7 @@ import (
 type Context struct {
 	context.Context // ends when the node stops
 
-	key     string
+	pe, key string
 	now     time.Time
 	outlet  *Outlet
 	deleted bool

@@ -43,6 +43,8 @@ type Running interface {
 // Situation is where a task runs, and on what.
 type Situation struct {
 	Hire *messages.Hire
+	// Origin is the session whose common data the instance has. It is set only outside a task.
+	Origin string
 	// These are zero outside a task.
 	Session, Service string
 	Policy           *messages.Policy

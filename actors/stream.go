@@ -57,7 +57,7 @@ func (s *Stream[E]) Name() string { return s.name }
 // reads the stream or it is past a limit, fails the handler.
 func (s *Stream[E]) Emit(ctx *Context, e E) {
 	if ctx.failure == nil {
-		ctx.failure = Address(ctx.outlet, s, e)
+		ctx.failure = Route(ctx.outlet, s, e)
 	}
 }
 

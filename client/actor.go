@@ -9,6 +9,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -182,6 +183,9 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 		a.adopt(opened)
 	}
 	a.replay()
+	if a.ready {
+		a.notice("moved", actors.Session, nil)
+	}
 	a.ready = a.ready || a.durable == nil || a.durable.claim.Access == messages.Durability_VIEW
 	a.mu.Unlock()
 	a.upload(a.uploads, 0)

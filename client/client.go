@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +38,10 @@ type Client struct {
 	cleanUp  []func()
 	closing  sync.Once
 	closeErr error
-	broken   error // why it has never worked
+	broken   error                  // why it has never worked
+	tag      uint32                 // marks its posts that nobody waits for
+	home     atomic.Pointer[string] // the queue that its posts are from
+	pacer    atomic.Pointer[pacer]
 
 	// These are set for a task's client, whose connections are those of its worker's.
 	task   actors.Running
@@ -46,8 +50,9 @@ type Client struct {
 	elements       atomic.Pointer[sender] // nil until it is needed
 	encodedStreams sync.Map               // by name
 
-	mu       sync.Mutex
-	sessions map[*delegate]bool // nil once closed
+	mu        sync.Mutex
+	sessions  map[*delegate]bool // nil once closed
+	listeners []*Listener
 }
 
 // DialOption changes how Dial connects.
@@ -114,17 +119,17 @@ func newClient(addrs string, options dialOptions) (*Client, error) {
 		return nil, err
 	}
 
-	c := &Client{dialer: newDialer(identity, addresses, options.log), log: options.log, sessions: map[*delegate]bool{}}
+	c := &Client{dialer: newDialer(identity, addresses, options.log), log: options.log, tag: newTag(), sessions: map[*delegate]bool{}}
 	c.budget.limit = options.maxUnanswered
 	return c, nil
 }
 
-// Close flushes the client's events, closes its sessions, and hangs up. An error
-// means that events may not have taken effect, or that durable tasks may not be stored.
+// Close flushes the client's events and messages, closes its sessions and listeners, and hangs up. An error
+// means that events or messages may not have taken effect, or that durable tasks may not be stored.
 func (c *Client) Close() error {
 	c.closing.Do(func() {
 		c.mu.Lock()
-		sessions := c.sessions
+		sessions, listeners := c.sessions, slices.Clone(c.listeners)
 		c.sessions = nil
 		c.mu.Unlock()
 
@@ -138,16 +143,31 @@ func (c *Client) Close() error {
 				c.closeErr = errors.Join(c.closeErr, d.part())
 			}
 		}
-		if s := c.elements.Load(); s != nil && c.task != nil {
-			c.closeErr = errors.Join(c.closeErr, s.flushWhileItMoves())
-		} else if s != nil {
-			c.closeErr = errors.Join(c.closeErr, s.close())
+		for _, l := range listeners {
+			c.closeErr = errors.Join(c.closeErr, l.Close())
+		}
+		if s := c.elements.Load(); s != nil {
+			c.closeErr = errors.Join(c.closeErr, c.finishSending(s))
 		}
 		if c.task == nil {
 			c.hangUp(sessions)
 		}
 	})
 	return c.closeErr
+}
+
+func (c *Client) finishSending(s *sender) (err error) {
+	if p := c.pacer.Load(); p != nil {
+		p.setGap(0)
+		ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+		defer cancel()
+		err = p.flush(ctx)
+	}
+	finish := s.close
+	if c.task != nil {
+		finish = s.flushWhileItMoves
+	}
+	return errors.Join(err, finish(), s.takeRefusals(c.tag))
 }
 
 func (c *Client) hangUp(sessions map[*delegate]bool) {

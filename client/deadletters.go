@@ -10,20 +10,27 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/codec"
 )
 
-// DeadLetter is an event, or a timer's tick, whose handler failed.
+// DeadLetter is an event, a timer's tick or a message whose handler failed, or a message that had none.
 type DeadLetter struct {
-	ID     string          `json:"id"`
-	PE     string          `json:"pe"`
-	Key    string          `json:"key"`
-	Stream string          `json:"stream,omitempty"` // empty for a timer
-	Event  json.RawMessage `json:"event,omitempty"`
-	Error  string          `json:"error"`
-	Stack  string          `json:"stack,omitempty"`
-	At     time.Time       `json:"at"`
+	ID     string `json:"id"`
+	PE     string `json:"pe,omitempty"`
+	Key    string `json:"key,omitempty"`
+	Stream string `json:"stream,omitempty"` // empty for a timer
+	// A message has these in place of the last three.
+	Queue     string `json:"queue,omitempty"`
+	Instance  string `json:"instance,omitempty"`
+	Procedure string `json:"procedure,omitempty"`
+
+	Event json.RawMessage `json:"event,omitempty"` // or the message's argument
+	Error string          `json:"error"`
+	Stack string          `json:"stack,omitempty"`
+	At    time.Time       `json:"at"`
 
 	shard, id uint64
+	message   []byte // as its queue needs it to post it again
 }
 
 // DeadLetters lists the grid's dead letters, oldest first, and counts them. The
@@ -38,7 +45,7 @@ func (c *Client) DeadLetters(ctx context.Context) (letters []DeadLetter, total i
 		return nil, 0, err
 	}
 	for _, t := range table.Types {
-		if !t.Defined() {
+		if !t.Defined() && t.ID() != queueType {
 			continue
 		}
 		readings, err := s.read(ctx, t, &messages.Read{Kind: messages.Read_LETTERS})
@@ -48,11 +55,7 @@ func (c *Client) DeadLetters(ctx context.Context) (letters []DeadLetter, total i
 		for _, reading := range readings {
 			total += reading.Count
 			for _, l := range reading.Letters {
-				d, _, _ := messages.CutDelivery(l.Delivery)
-				letters = append(letters, DeadLetter{
-					ID: fmt.Sprintf("%016x", l.Id), PE: t.Signature.Name, Key: string(d.Key), Stream: l.Stream, Event: l.Json,
-					Error: l.Error.GetMessage(), Stack: l.Error.GetStack(), At: time.Unix(0, l.At), shard: l.Shard, id: l.Id,
-				})
+				letters = append(letters, deadLetter(t.Signature.Name, l))
 			}
 		}
 	}
@@ -61,8 +64,25 @@ func (c *Client) DeadLetters(ctx context.Context) (letters []DeadLetter, total i
 	return letters, total, nil
 }
 
+func deadLetter(pe string, l *messages.DeadLetter) DeadLetter {
+	letter := DeadLetter{ID: fmt.Sprintf("%016x", l.Id), Error: l.Error.GetMessage(), Stack: l.Error.GetStack(), At: time.Unix(0, l.At), shard: l.Shard, id: l.Id}
+	d, _, _ := messages.CutDelivery(l.Delivery)
+	if d.Kind != messages.Post {
+		letter.PE, letter.Key, letter.Stream, letter.Event = pe, string(d.Key), l.Stream, l.Json
+		return letter
+	}
+	letter.ID, letter.Queue, letter.message = fmt.Sprintf("%x-%x", messages.ShardIndex(l.Shard), l.Id), string(d.Key), d.Payload
+	if envelope, ok := messages.OpenEnvelope(d.Payload[8:]); ok { // after the ID of the copy that it failed in
+		head := envelope.Head()
+		letter.Instance, letter.Procedure = head.Instance, head.Procedure
+		letter.Event, _ = codec.ToJSON(head.Encoding, envelope.Argument) // one that JSON cannot show is listed without
+	}
+	return letter
+}
+
 // Replay hands dead letters to their PEs again, in the order given, and waits
 // for that. One that fails again stays under its ID, and none takes effect twice.
+// A message is posted anew: to the listener or group that it failed in, or to all if that is gone.
 func (c *Client) Replay(ctx context.Context, letters ...DeadLetter) error {
 	return c.resolve(ctx, messages.Replay, letters)
 }
@@ -82,7 +102,7 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 			return fmt.Errorf("dead letter %q did not come from DeadLetters", letter.ID)
 		}
 		if err := s.enqueue(ctx, func() error {
-			s.deliver(letter.shard, kind, 0, "", binary.BigEndian.AppendUint64(nil, letter.id))
+			s.deliver(letter.shard, kind, 0, letter.Queue, append(binary.BigEndian.AppendUint64(nil, letter.id), letter.message...))
 			return nil
 		}); err != nil {
 			return err

@@ -56,6 +56,7 @@ type delegate struct {
 	claims     claims
 	updates
 	logs
+	notices
 
 	nodes          map[string]string // the names of those that gave results, each stored once
 	unreceipted    int64
@@ -276,6 +277,10 @@ func (d *delegate) settle(a answer) []*messages.Range {
 		}
 		d.claims.deliver(a.part(tasks.First, tasks.Count))
 	}
+	if a.span.Error != nil && len(ranges) > 0 {
+		d.noticeFailure(a.span)
+	}
+	d.noticeCompletion()
 	d.advance()
 	d.moved.notify()
 	return ranges
@@ -315,6 +320,9 @@ func (d *delegate) end(cause error) {
 		d.unanswered.TakeAll()
 		d.release(len(u.unconfirmed))
 		defer u.sender.changed.notify()
+	}
+	if first {
+		d.noticeEnd(cause)
 	}
 	d.outbox, d.batch, d.claims, d.gathering.Packed = nil, nil, claims{}, nil
 	d.history, d.contents = messages.History{}, nil

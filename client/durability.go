@@ -100,6 +100,7 @@ func (d *delegate) confirm(m *messages.Stored) {
 	d.release(int(m.Messages - u.confirmedHere))
 	u.confirmed, u.confirmedHere = u.confirmed+m.Messages-u.confirmedHere, m.Messages
 	d.done, d.failures = m.Tally.Done, m.Tally.Failed
+	d.noticeCompletion()
 	d.logged.Store(m.Version)
 	d.moved.notify()
 }

@@ -15,7 +15,9 @@ var (
 	ErrNotFound error = messages.ErrNotFound
 	// ErrLimit says that a value is too large. The message names the limit and its setting.
 	ErrLimit error = messages.ErrLimit
-	// ErrNoQuorum says that too few nodes are alive to store something. Only durable sessions need a quorum.
+	// ErrTaken says that a queue has another listener, and one of the two is Exclusive.
+	ErrTaken error = messages.ErrTaken
+	// ErrNoQuorum says that too few nodes are alive to store something. Sessions need none unless they are durable.
 	ErrNoQuorum error = messages.ErrNoQuorum
 )
 

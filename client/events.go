@@ -23,7 +23,7 @@ func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error
 	if err != nil {
 		return err
 	}
-	return sender.enqueue(ctx, func() error { return actors.Address(&sender.outlet, s, e) })
+	return sender.enqueue(ctx, func() error { return actors.Route(&sender.outlet, s, e) })
 }
 
 // EmitJSON is Emit for a program that lacks the stream's type: the grid reads
@@ -73,12 +73,20 @@ func (c *Client) EmitJSON(ctx context.Context, stream string, events ...[]byte) 
 	return emitted, nil
 }
 
-// Flush returns once all that this client has emitted has taken effect, or is in the dead letters.
-func (c *Client) Flush(ctx context.Context) error {
-	if s := c.elements.Load(); s != nil {
-		return s.flush(ctx)
+// Flush returns once all that this client has emitted has taken effect, or is in
+// the dead letters, and all that it has sent is in its queue. It reports the messages that were refused since the last call.
+func (c *Client) Flush(ctx context.Context) (err error) {
+	s := c.elements.Load()
+	if s == nil {
+		return nil
 	}
-	return nil
+	if p := c.pacer.Load(); p != nil {
+		err = p.flush(ctx)
+	}
+	if err == nil {
+		err = s.flush(ctx)
+	}
+	return errors.Join(err, s.takeRefusals(c.tag))
 }
 
 // Settle is Flush that also waits for all that the client's events and Asks have

@@ -106,6 +106,8 @@ func (s *Session[U, In, Out]) stream(ctx context.Context, inputs iter.Seq[In], o
 func (s *Session[U, In, Out]) feed(ctx context.Context, inputs iter.Seq[In], st *stream) {
 	input := s.input.Coder()
 	defer input.Release()
+	s.delegate.countFeeding(1)
+	defer s.delegate.countFeeding(-1)
 	position := int64(0)
 	hasRoom := func() bool { return position < st.allowed.Load() }
 	for in := range inputs {

@@ -36,7 +36,9 @@ func From(ctx context.Context) *Client {
 		if worker.dialer == nil {
 			return worker
 		}
-		c := &Client{dialer: worker.dialer, limits: worker.limits, log: worker.log, worker: worker, task: task, sessions: map[*delegate]bool{}}
+		c := &Client{dialer: worker.dialer, limits: worker.limits, log: worker.log, worker: worker, task: task, tag: newTag(), sessions: map[*delegate]bool{}}
+		info := Task(ctx)
+		c.home.Store(new(cmp.Or(info.Inbox, info.Queues.Instances)))
 		c.budget.limit = worker.budget.limit
 		context.AfterFunc(task.Context(), func() { _ = c.Close() })
 		return c

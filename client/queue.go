@@ -12,14 +12,17 @@ import (
 // maxHold is the most that holdBack can add to an Ask.
 const maxHold = 2 * time.Millisecond
 
+var queueType = messages.NameHash(messages.QueueShards)
+
 // queue is what the client has for one shard. Deliveries gather while a part is unacknowledged.
 type queue struct {
 	messages.Sequence
 	shard    uint64
 	gathered []byte
 	steps    uint32
-	asks     []*ask // in the order of their deliveries
-	listed   bool   // in sendable
+	asks     []*ask     // in the order of their deliveries
+	receipts []*receipt // likewise, for a shard of queues
+	listed   bool       // in sendable
 	lastSize int
 	since    time.Time // when its oldest part was made or the one before was acknowledged, by the wall clock
 }
@@ -139,6 +142,9 @@ func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
 			refused = true
 			q.Refuse()
 			continue
+		}
+		if messages.ShardType(q.shard) == queueType {
+			s.acknowledgePosts(q, ack)
 		}
 		for ; len(q.asks) > 0 && q.asks[0].part <= ack.Number; q.asks = q.asks[1:] {
 			q.asks[0].answer(&ack.Replies)

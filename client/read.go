@@ -113,6 +113,13 @@ func (s *sender) incomplete(t *messages.ElementType, r *read, cause error) error
 // takeReading reports whether some shards must be asked again.
 func (s *sender) takeReading(reading *messages.Reading) (again bool) {
 	s.mu.Lock()
+	if sub := s.subscriptions[reading.Id]; sub != nil {
+		s.mu.Unlock()
+		if sub.refused.Store(reading.Mail == nil); reading.Mail != nil {
+			sub.take(reading.Mail)
+		}
+		return reading.Mail == nil
+	}
 	defer s.mu.Unlock()
 	r := s.reads[reading.Id]
 	if r == nil {

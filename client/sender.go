@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,10 +24,11 @@ const (
 	patience = 8 * time.Second
 )
 
-// sender is the client's side of processing elements: its numbered parts for
+// sender is the client's side of PEs and queues: its numbered parts for
 // each shard, kept until they are acknowledged, and its open reads.
 type sender struct {
 	id      uint64
+	address string // what posts are from if their client listens on no queue
 	dialer  *dialer
 	limit   int64
 	ctx     context.Context // its cause is why the sender has ended
@@ -57,6 +60,11 @@ type sender struct {
 	methods   map[*messages.Signature]checkedMethod
 	reads     map[uint64]*read
 	lastRead  uint64
+
+	subscriptions  map[uint64]*subscription // by the numbers of their reads
+	refused        map[uint32]refusals      // by tag
+	lastQueue      string
+	lastQueueShard uint64
 }
 
 // trouble is why calls are not being answered.
@@ -84,8 +92,9 @@ func (c *Client) sender() (*sender, error) {
 		s := &sender{
 			id: rand.Uint64() | messages.Transient, dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
 			queues: map[uint64]*queue{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
-			reads: map[uint64]*read{}, stopped: make(chan struct{}),
+			reads: map[uint64]*read{}, stopped: make(chan struct{}), subscriptions: map[uint64]*subscription{}, refused: map[uint32]refusals{},
 		}
+		s.address = messages.ClientQueues + strconv.FormatUint(s.id, 36)
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 		s.outlet = actors.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
 		s.batcher.Drain = s.drain
@@ -205,7 +214,20 @@ func (s *sender) resend(all bool) {
 		s.reissue(r, all)
 	}
 	s.mu.Unlock()
+	s.beat(func(sub *subscription) bool { return sub.refused.Swap(false) || all })
 	s.batcher.Now()
+}
+
+// beat has some of the subscriptions poll.
+func (s *sender) beat(chosen func(*subscription) bool) {
+	s.mu.Lock()
+	subscriptions := slices.Collect(maps.Values(s.subscriptions))
+	s.mu.Unlock()
+	for _, sub := range subscriptions {
+		if chosen(sub) {
+			sub.beat()
+		}
+	}
 }
 
 func (s *sender) flush(ctx context.Context) error {
@@ -266,7 +288,7 @@ func (s *sender) close() error {
 	<-s.stopped
 	s.dialer.network.Close()
 	if err != nil {
-		return fmt.Errorf("events may not have taken effect: %w", err)
+		return fmt.Errorf("events or messages may not have taken effect: %w", err)
 	}
 	return nil
 }

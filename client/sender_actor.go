@@ -166,6 +166,7 @@ func (a *senderActor) tick() {
 		}
 	}
 	a.mu.Unlock()
+	a.beat(func(*subscription) bool { return a.ticks%2 == 0 })
 	a.batcher.Now()
 }
 
@@ -186,6 +187,9 @@ func (a *senderActor) noteTrouble() {
 	a.trouble.Store(t)
 	for _, q := range a.queues {
 		for _, waiting := range q.asks {
+			waiting.changed.notify()
+		}
+		for _, waiting := range q.receipts {
 			waiting.changed.notify()
 		}
 	}

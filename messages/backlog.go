@@ -101,6 +101,16 @@ func (b *Backlog) RemoveAll(ranges []*Range) (removed []*Span) {
 	return removed
 }
 
+// Within is a view of the spans that overlap a range, valid until the next change.
+func (b *Backlog) Within(tasks *Range) []*Span {
+	from := b.search(tasks.First)
+	to := from
+	for to < len(b.spans) && b.spans[to].First < tasks.End() {
+		to++
+	}
+	return b.spans[from:to]
+}
+
 // search finds the first span that ends after index.
 func (b *Backlog) search(index int64) int {
 	return sort.Search(len(b.spans), func(i int) bool { return b.spans[i].End() > index })

@@ -14,6 +14,9 @@ const (
 	Expire
 	Replay // a dead letter, whose ID is the payload
 	Discard
+	Post   // its key is a queue, its payload an envelope, and its route 0 from a PE
+	Purge  // a queue, or the group of it that the payload names
+	Retire // the queues of the session that the key names
 )
 
 // Delivery is one thing for one PE to handle.

@@ -84,6 +84,8 @@ const (
 	Read_LETTERS   Read_Kind = 4
 	Read_FEED      Read_Kind = 5
 	Read_CONVERT   Read_Kind = 6 // JSON to events of a stream
+	Read_POLL      Read_Kind = 7
+	Read_QUEUES    Read_Kind = 8
 )
 
 // Enum value maps for Read_Kind.
@@ -96,6 +98,8 @@ var (
 		4: "LETTERS",
 		5: "FEED",
 		6: "CONVERT",
+		7: "POLL",
+		8: "QUEUES",
 	}
 	Read_Kind_value = map[string]int32{
 		"PROTOTYPE": 0,
@@ -105,6 +109,8 @@ var (
 		"LETTERS":   4,
 		"FEED":      5,
 		"CONVERT":   6,
+		"POLL":      7,
+		"QUEUES":    8,
 	}
 )
 
@@ -784,8 +790,10 @@ type Shelved struct {
 	All           *Range                 `protobuf:"bytes,1,opt,name=all,proto3" json:"all,omitempty"`
 	Kept          []*Range               `protobuf:"bytes,2,rep,name=kept,proto3" json:"kept,omitempty"`
 	Version       uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	Size          int64                  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"` // of its encoding
-	Node          string                 `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`  // that gave it, if it is of results
+	Size          int64                  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`       // of its encoding
+	Node          string                 `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`        // that gave it, if it is of results
+	Expires       int64                  `protobuf:"varint,6,opt,name=expires,proto3" json:"expires,omitempty"` // Unix nanoseconds, for messages
+	Bare          bool                   `protobuf:"varint,7,opt,name=bare,proto3" json:"bare,omitempty"`       // its payloads are on another shelf
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -853,6 +861,20 @@ func (x *Shelved) GetNode() string {
 		return x.Node
 	}
 	return ""
+}
+
+func (x *Shelved) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Shelved) GetBare() bool {
+	if x != nil {
+		return x.Bare
+	}
+	return false
 }
 
 // Presence is a node's regular word to the leader.
@@ -1766,6 +1788,7 @@ type Read struct {
 	Name          string                 `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`              // of a query or a stream, or an element's key
 	Argument      []byte                 `protobuf:"bytes,6,opt,name=argument,proto3" json:"argument,omitempty"`
 	Properties    []string               `protobuf:"bytes,7,rep,name=properties,proto3" json:"properties,omitempty"`
+	Poll          *Poll                  `protobuf:"bytes,8,opt,name=poll,proto3" json:"poll,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1849,6 +1872,13 @@ func (x *Read) GetProperties() []string {
 	return nil
 }
 
+func (x *Read) GetPoll() *Poll {
+	if x != nil {
+		return x.Poll
+	}
+	return nil
+}
+
 type Property struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1923,6 +1953,8 @@ type Reading struct {
 	Digest        uint64                 `protobuf:"fixed64,9,opt,name=digest,proto3" json:"digest,omitempty"`
 	Properties    []*Property            `protobuf:"bytes,10,rep,name=properties,proto3" json:"properties,omitempty"`
 	Letters       []*DeadLetter          `protobuf:"bytes,11,rep,name=letters,proto3" json:"letters,omitempty"`
+	Mail          *Mail                  `protobuf:"bytes,12,opt,name=mail,proto3" json:"mail,omitempty"`
+	Queues        []*QueueStatus         `protobuf:"bytes,13,rep,name=queues,proto3" json:"queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2030,6 +2062,20 @@ func (x *Reading) GetProperties() []*Property {
 func (x *Reading) GetLetters() []*DeadLetter {
 	if x != nil {
 		return x.Letters
+	}
+	return nil
+}
+
+func (x *Reading) GetMail() *Mail {
+	if x != nil {
+		return x.Mail
+	}
+	return nil
+}
+
+func (x *Reading) GetQueues() []*QueueStatus {
+	if x != nil {
+		return x.Queues
 	}
 	return nil
 }
@@ -2548,7 +2594,7 @@ var File_elements_proto protoreflect.FileDescriptor
 
 const file_elements_proto_rawDesc = "" +
 	"\n" +
-	"\x0eelements.proto\x12\tactorgrid\x1a\n" +
+	"\x0eelements.proto\x12\tactorgrid\x1a\fqueues.proto\x1a\n" +
 	"wire.proto\"v\n" +
 	"\x05Table\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +
@@ -2607,13 +2653,15 @@ const file_elements_proto_rawDesc = "" +
 	"\rDELETE_PREFIX\x10\x02\"N\n" +
 	"\fSessionState\x12&\n" +
 	"\x05tally\x18\x01 \x01(\v2\x10.actorgrid.TallyR\x05tally\x12\x16\n" +
-	"\x06holder\x18\x02 \x01(\tR\x06holder\"\x95\x01\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\"\xc3\x01\n" +
 	"\aShelved\x12\"\n" +
 	"\x03all\x18\x01 \x01(\v2\x10.actorgrid.RangeR\x03all\x12$\n" +
 	"\x04kept\x18\x02 \x03(\v2\x10.actorgrid.RangeR\x04kept\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x12\n" +
-	"\x04node\x18\x05 \x01(\tR\x04node\"\xac\x01\n" +
+	"\x04node\x18\x05 \x01(\tR\x04node\x12\x18\n" +
+	"\aexpires\x18\x06 \x01(\x03R\aexpires\x12\x12\n" +
+	"\x04bare\x18\a \x01(\bR\x04bare\"\xac\x01\n" +
 	"\bPresence\x12#\n" +
 	"\x04host\x18\x01 \x01(\v2\x0f.actorgrid.HostR\x04host\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x18\n" +
@@ -2687,7 +2735,7 @@ const file_elements_proto_rawDesc = "" +
 	"\x04acks\x18\x02 \x03(\v2\x0e.actorgrid.AckR\x04acks\"\b\n" +
 	"\x06Resend\"$\n" +
 	"\bThrottle\x12\x18\n" +
-	"\aorigins\x18\x01 \x03(\x06R\aorigins\"\x9c\x02\n" +
+	"\aorigins\x18\x01 \x03(\x06R\aorigins\"\xd7\x02\n" +
 	"\x04Read\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12(\n" +
@@ -2697,7 +2745,8 @@ const file_elements_proto_rawDesc = "" +
 	"\bargument\x18\x06 \x01(\fR\bargument\x12\x1e\n" +
 	"\n" +
 	"properties\x18\a \x03(\tR\n" +
-	"properties\"^\n" +
+	"properties\x12#\n" +
+	"\x04poll\x18\b \x01(\v2\x0f.actorgrid.PollR\x04poll\"t\n" +
 	"\x04Kind\x12\r\n" +
 	"\tPROTOTYPE\x10\x00\x12\v\n" +
 	"\aELEMENT\x10\x01\x12\t\n" +
@@ -2705,11 +2754,14 @@ const file_elements_proto_rawDesc = "" +
 	"\aSETTLED\x10\x03\x12\v\n" +
 	"\aLETTERS\x10\x04\x12\b\n" +
 	"\x04FEED\x10\x05\x12\v\n" +
-	"\aCONVERT\x10\x06\"\\\n" +
+	"\aCONVERT\x10\x06\x12\b\n" +
+	"\x04POLL\x10\a\x12\n" +
+	"\n" +
+	"\x06QUEUES\x10\b\"\\\n" +
 	"\bProperty\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12&\n" +
-	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\"\xc1\x02\n" +
+	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\"\x96\x03\n" +
 	"\aReading\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\x06R\x02to\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x16\n" +
@@ -2724,7 +2776,9 @@ const file_elements_proto_rawDesc = "" +
 	"properties\x18\n" +
 	" \x03(\v2\x13.actorgrid.PropertyR\n" +
 	"properties\x12/\n" +
-	"\aletters\x18\v \x03(\v2\x15.actorgrid.DeadLetterR\aletters\"%\n" +
+	"\aletters\x18\v \x03(\v2\x15.actorgrid.DeadLetterR\aletters\x12#\n" +
+	"\x04mail\x18\f \x01(\v2\x0f.actorgrid.MailR\x04mail\x12.\n" +
+	"\x06queues\x18\r \x03(\v2\x16.actorgrid.QueueStatusR\x06queues\"%\n" +
 	"\tGetLayout\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\x04R\arequest\"\x8a\x01\n" +
 	"\x06Layout\x12\x18\n" +
@@ -2809,7 +2863,10 @@ var file_elements_proto_goTypes = []any{
 	(*Tally)(nil),                  // 39: actorgrid.Tally
 	(*Range)(nil),                  // 40: actorgrid.Range
 	(*Error)(nil),                  // 41: actorgrid.Error
-	(*Shape)(nil),                  // 42: actorgrid.Shape
+	(*Poll)(nil),                   // 42: actorgrid.Poll
+	(*Mail)(nil),                   // 43: actorgrid.Mail
+	(*QueueStatus)(nil),            // 44: actorgrid.QueueStatus
+	(*Shape)(nil),                  // 45: actorgrid.Shape
 }
 var file_elements_proto_depIdxs = []int32{
 	3,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
@@ -2840,24 +2897,27 @@ var file_elements_proto_depIdxs = []int32{
 	16, // 25: actorgrid.Ack.replies:type_name -> actorgrid.Reply
 	21, // 26: actorgrid.Acks.acks:type_name -> actorgrid.Ack
 	1,  // 27: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
-	41, // 28: actorgrid.Property.error:type_name -> actorgrid.Error
-	41, // 29: actorgrid.Reading.error:type_name -> actorgrid.Error
-	26, // 30: actorgrid.Reading.properties:type_name -> actorgrid.Property
-	18, // 31: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
-	2,  // 32: actorgrid.Layout.table:type_name -> actorgrid.Table
-	41, // 33: actorgrid.Layout.trouble:type_name -> actorgrid.Error
-	37, // 34: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
-	41, // 35: actorgrid.Suspect.crash:type_name -> actorgrid.Error
-	8,  // 36: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
-	8,  // 37: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
-	42, // 38: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
-	19, // 39: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
-	31, // 40: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	42, // 28: actorgrid.Read.poll:type_name -> actorgrid.Poll
+	41, // 29: actorgrid.Property.error:type_name -> actorgrid.Error
+	41, // 30: actorgrid.Reading.error:type_name -> actorgrid.Error
+	26, // 31: actorgrid.Reading.properties:type_name -> actorgrid.Property
+	18, // 32: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
+	43, // 33: actorgrid.Reading.mail:type_name -> actorgrid.Mail
+	44, // 34: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
+	2,  // 35: actorgrid.Layout.table:type_name -> actorgrid.Table
+	41, // 36: actorgrid.Layout.trouble:type_name -> actorgrid.Error
+	37, // 37: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
+	41, // 38: actorgrid.Suspect.crash:type_name -> actorgrid.Error
+	8,  // 39: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
+	8,  // 40: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
+	45, // 41: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
+	19, // 42: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
+	31, // 43: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_elements_proto_init() }
@@ -2865,6 +2925,7 @@ func file_elements_proto_init() {
 	if File_elements_proto != nil {
 		return
 	}
+	file_queues_proto_init()
 	file_wire_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -25,6 +25,7 @@ const (
 	ErrNotFound = Sentinel(ours + "not found in the grid")
 	ErrLimit    = Sentinel(ours + "past a limit")
 	ErrNoQuorum = Sentinel(ours + "no quorum")
+	ErrTaken    = Sentinel(ours + "the name is taken")
 )
 
 // standardErrors keep their identity on the wire like sentinels.

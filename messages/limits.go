@@ -10,6 +10,7 @@ import (
 const (
 	DefaultPayloadLimit    = 64 << 20
 	DefaultCommonDataLimit = 16 << 30
+	DefaultQueueLimit      = 1 << 30
 	MaxPayloadSetting      = 1 << 30
 	MaxName                = 4 << 10
 )

@@ -76,7 +76,9 @@ func (s *Span) Split(count int64, maxBytes int) (front, back *Span) {
 }
 
 func (s *Span) part(first, count int64, packed []byte) *Span {
-	return &Span{First: first, Count: count, Packed: packed, Version: s.Version, Error: s.Error, Attempts: s.Attempts, Retryable: s.Retryable}
+	return &Span{
+		First: first, Count: count, Packed: packed, Version: s.Version, Error: s.Error, Attempts: s.Attempts, Retryable: s.Retryable, Expires: s.Expires,
+	}
 }
 
 // Weight is what a span of results costs in credit. Every party counts it alike.

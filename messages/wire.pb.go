@@ -519,6 +519,7 @@ type Span struct {
 	Error         *Error `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`   // if set, every task failed with it and packed is empty
 	Attempts      uint32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	Retryable     bool   `protobuf:"varint,7,opt,name=retryable,proto3" json:"retryable,omitempty"` // the error is one that the task returned, or a timeout
+	Expires       int64  `protobuf:"varint,8,opt,name=expires,proto3" json:"expires,omitempty"`     // for messages in a Mail, in how many nanoseconds; 0 is never
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -600,6 +601,13 @@ func (x *Span) GetRetryable() bool {
 		return x.Retryable
 	}
 	return false
+}
+
+func (x *Span) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
 }
 
 type Range struct {
@@ -2949,6 +2957,7 @@ type Prepare struct {
 	Common        *Data                  `protobuf:"bytes,3,opt,name=common,proto3" json:"common,omitempty"` // set to enter and to rewind
 	Updates       []*Update              `protobuf:"bytes,4,rep,name=updates,proto3" json:"updates,omitempty"`
 	Format        Format                 `protobuf:"varint,5,opt,name=format,proto3,enum=actorgrid.Format" json:"format,omitempty"`
+	Session       string                 `protobuf:"bytes,6,opt,name=session,proto3" json:"session,omitempty"` // whose common data it is
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3016,6 +3025,13 @@ func (x *Prepare) GetFormat() Format {
 		return x.Format
 	}
 	return Format_NATIVE
+}
+
+func (x *Prepare) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
 }
 
 // Prepared with an error means that the instance is gone.
@@ -4107,7 +4123,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tsentinels\x18\x02 \x03(\tR\tsentinels\x12\x14\n" +
-	"\x05stack\x18\x03 \x01(\tR\x05stack\"\xc6\x01\n" +
+	"\x05stack\x18\x03 \x01(\tR\x05stack\"\xe0\x01\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x18\n" +
@@ -4115,7 +4131,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x06packed\x18\x04 \x01(\fR\x06packed\x12&\n" +
 	"\x05error\x18\x05 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x1a\n" +
 	"\battempts\x18\x06 \x01(\rR\battempts\x12\x1c\n" +
-	"\tretryable\x18\a \x01(\bR\tretryable\"3\n" +
+	"\tretryable\x18\a \x01(\bR\tretryable\x12\x18\n" +
+	"\aexpires\x18\b \x01(\x03R\aexpires\"3\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\"6\n" +
@@ -4347,13 +4364,14 @@ const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"max_memory\x18\x05 \x01(\x03R\tmaxMemory\x12)\n" +
 	"\x06limits\x18\x06 \x01(\v2\x11.actorgrid.LimitsR\x06limits\"\t\n" +
-	"\aCrowded\"\xc0\x01\n" +
+	"\aCrowded\"\xda\x01\n" +
 	"\aPrepare\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12'\n" +
 	"\x06common\x18\x03 \x01(\v2\x0f.actorgrid.DataR\x06common\x12+\n" +
 	"\aupdates\x18\x04 \x03(\v2\x11.actorgrid.UpdateR\aupdates\x12)\n" +
-	"\x06format\x18\x05 \x01(\x0e2\x11.actorgrid.FormatR\x06format\"\x89\x01\n" +
+	"\x06format\x18\x05 \x01(\x0e2\x11.actorgrid.FormatR\x06format\x12\x18\n" +
+	"\asession\x18\x06 \x01(\tR\asession\"\x89\x01\n" +
 	"\bPrepared\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +

@@ -14,6 +14,7 @@ type Solo struct {
 	Now time.Time
 	// Emitted has the payloads that the PE has emitted, by stream.
 	Emitted map[string][][]byte
+	Posted  []messages.Delivery
 
 	lane  *lane
 	shard *shard
@@ -46,9 +47,13 @@ func (s *Solo) step(m messages.Message) {
 			case *messages.Events:
 				for _, part := range m.Parts {
 					for d, rest, ok := messages.CutDelivery(part.Packed); ok; d, rest, ok = messages.CutDelivery(rest) {
-						s.Emitted[string(d.Key)] = append(s.Emitted[string(d.Key)], d.Payload)
+						if d.Kind == messages.Post {
+							s.Posted = append(s.Posted, d)
+						} else {
+							s.Emitted[string(d.Key)] = append(s.Emitted[string(d.Key)], d.Payload)
+						}
 					}
-					pending = append(pending, &messages.Acks{Acks: []*messages.Ack{{Sender: part.Sender, Number: part.Number}}})
+					pending = append(pending, &messages.Acks{Acks: []*messages.Ack{{Shard: part.Shard, Sender: part.Sender, Number: part.Number}}})
 				}
 			}
 		}

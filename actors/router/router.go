@@ -1,6 +1,6 @@
-// Package router is a node's side of processing elements. It passes parts and
-// reads to the lanes that own their shards, here or on other nodes, and answers
-// back the way they came. It also runs the node's element worker, and joins that
+// Package router is a node's side of PEs and queues. It passes parts and
+// reads to the lanes that own their shards, or for a queue to the office, here or
+// on other nodes, and answers back the way they came. It also runs the node's element worker, and joins that
 // to the journal.
 //
 // It keeps nothing that must survive and decodes no event. When anything may
@@ -18,6 +18,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors/element"
 	"github.com/actorgrid/actorgrid/actors/process"
+	"github.com/actorgrid/actorgrid/actors/queue"
 	"github.com/actorgrid/actorgrid/cluster/gossip"
 	"github.com/actorgrid/actorgrid/cluster/journal"
 	"github.com/actorgrid/actorgrid/cluster/transport"
@@ -84,6 +85,11 @@ type hop struct {
 	host *messages.Host
 	lane int
 }
+
+// officeLane stands for this node's queues.
+const officeLane = -1
+
+var queueType = messages.NameHash(messages.QueueShards)
 
 type tick struct{}
 
@@ -176,7 +182,9 @@ func split[T any](r *router, items []T, shardOf func(T) uint64, forward bool) ma
 		id := shardOf(item)
 		next := hop{host: r.hosts[r.index.Shard(id).GetOwner()]}
 		switch {
-		case r.index[messages.ShardType(id)].GetSignature().GetNative():
+		case messages.ShardType(id) == queueType && next.host.GetNode() == r.config.Node:
+			next.lane = officeLane
+		case messages.ShardType(id) != queueType && r.index[messages.ShardType(id)].GetSignature().GetNative():
 			next.host = nil
 		case next.host.GetId() == r.life.host:
 			next.lane = r.laneOf(id)
@@ -206,11 +214,17 @@ func (r *router) routeRead(ctx actor.Context, m *messages.Read, forward bool) {
 			r.reply(ctx, m.From, &messages.Reading{To: m.From, Id: m.Id, Shards: shards, Refused: true})
 			continue
 		}
-		r.pass(ctx, next, &messages.Read{From: m.From, Id: m.Id, Kind: m.Kind, Shards: shards, Name: m.Name, Argument: m.Argument, Properties: m.Properties})
+		r.pass(ctx, next, &messages.Read{
+			From: m.From, Id: m.Id, Kind: m.Kind, Shards: shards, Name: m.Name, Argument: m.Argument, Properties: m.Properties, Poll: m.Poll,
+		})
 	}
 }
 
 func (r *router) pass(ctx actor.Context, next hop, m messages.Message) {
+	if next.lane == officeLane {
+		ctx.Send(ctx.ActorSystem().NewLocalPID(queue.ID), m)
+		return
+	}
 	if next.host.Id == r.life.host {
 		r.life.worker.Send(next.lane, m)
 		return

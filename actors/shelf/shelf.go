@@ -30,6 +30,7 @@ type Shelf struct {
 	boxes  []*Box // in order
 	empty  int    // of those
 	count  int64
+	bytes  int64
 	dirty  []*Box
 }
 
@@ -75,7 +76,7 @@ func (s *Shelf) Load(store Store) error {
 		for _, kept := range b.Kept {
 			s.count += kept.Count
 		}
-		s.boxes = append(s.boxes, b)
+		s.boxes, s.bytes = append(s.boxes, b), s.bytes+b.Weight()
 		return err
 	})
 }
@@ -89,7 +90,7 @@ func (s *Shelf) Add(span *messages.Span, node string) *Box {
 		All: span.Range(), Kept: []*messages.Range{span.Range()}, Version: span.Version, Size: int64(span.SizeVT()), Node: node,
 	}}
 	s.boxes = slices.Insert(s.boxes, s.search(span.First), b)
-	s.count += span.Count
+	s.count, s.bytes = s.count+span.Count, s.bytes+b.Weight()
 	s.touch(b)
 	return b
 }
@@ -101,7 +102,7 @@ func (s *Shelf) Remove(numbers *messages.Range) (removed int64) {
 		if cut := b.remove(numbers); cut > 0 {
 			removed += cut
 			if s.touch(b); len(b.Kept) == 0 {
-				s.empty++
+				s.empty, s.bytes = s.empty+1, s.bytes-b.Weight()
 			}
 		}
 	}
@@ -177,8 +178,8 @@ func (s *Shelf) Flush(changes *Changes) (added []*Box) {
 				changes.Atomic = append(changes.Atomic, &messages.Cell{Key: Key(s.prefix, pieceKey, b.All.First, piece), Change: messages.Cell_DELETE})
 			}
 		case len(b.Kept) == 0:
-		case b.written:
-			changes.Atomic = append(changes.Atomic, Put(label, b.Shelved))
+		case b.written || b.Bare:
+			changes.Atomic, b.written = append(changes.Atomic, Put(label, b.Shelved)), true
 		default:
 			encoded := Put(nil, b.Span).Value
 			for piece := range b.pieces() {
@@ -194,7 +195,12 @@ func (s *Shelf) Flush(changes *Changes) (added []*Box) {
 	return added
 }
 
-func (b *Box) pieces() int64 { return (b.Size-1)/journal.CellBytes + 1 }
+func (b *Box) pieces() int64 {
+	if b.Bare {
+		return 0
+	}
+	return (b.Size-1)/journal.CellBytes + 1
+}
 
 // Forget lets go of a committed box's payloads, which Read can bring back.
 func (b *Box) Forget() { b.Span = nil }

@@ -167,7 +167,7 @@ func (p *Pool) advance(i *instance, now time.Time) {
 	}
 	prepare := &messages.Prepare{Instance: i.id, Service: t.attach.Service, Updates: updates[:usable], Format: t.attach.Policy.GetFormat()}
 	if !i.entered || rewind {
-		prepare.Common = t.attach.Common
+		prepare.Common, prepare.Session = t.attach.Common, t.lineage.key.origin
 	}
 	if i.preparing, i.preparingSince, i.target = true, now, 0; usable > 0 {
 		i.target = updates[usable-1].Version

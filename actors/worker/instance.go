@@ -39,7 +39,7 @@ type commonData struct {
 func (w *worker) prepare(m *messages.Prepare) {
 	i := w.instances[m.Instance]
 	if i == nil {
-		i = &instance{service: m.Service, scope: w.newScope(context.Background(), nil, actors.Situation{})}
+		i = &instance{service: m.Service, scope: w.newScope(context.Background(), nil, actors.Situation{Origin: m.Session})}
 		i.ctx = context.WithValue(i.scope.ctx, actors.RunningKey{}, i.scope)
 		w.mu.Lock()
 		w.instances[m.Instance] = i

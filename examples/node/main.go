@@ -5,8 +5,11 @@ import (
 	"github.com/actorgrid/actorgrid/examples/bank/accounts"
 	"github.com/actorgrid/actorgrid/examples/pricing/puts"
 	"github.com/actorgrid/actorgrid/examples/queens/board"
+	"github.com/actorgrid/actorgrid/examples/solver/search"
 	"github.com/actorgrid/actorgrid/examples/wordcount/words"
 	"github.com/actorgrid/actorgrid/grid"
 )
 
-func main() { grid.Main(puts.Service, board.Service, words.Splitters, words.Counters, accounts.Accounts) }
+func main() {
+	grid.Main(puts.Service, board.Service, search.Service, words.Splitters, words.Counters, accounts.Accounts)
+}

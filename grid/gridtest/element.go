@@ -87,3 +87,13 @@ func Emitted[S, E any](e *Element[S], stream *actors.Stream[E]) (events []E) {
 	delete(e.solo.Emitted, stream.Name())
 	return events
 }
+
+// Posted returns the messages that the PE has posted since the last call.
+func (e *Element[S]) Posted() (posted []actors.Message) {
+	for _, d := range e.solo.Posted {
+		envelope, _ := messages.OpenEnvelope(d.Payload)
+		posted = append(posted, actors.Received(string(d.Key), new(envelope.Head()), envelope.Argument))
+	}
+	e.solo.Posted = nil
+	return posted
+}

@@ -140,18 +140,10 @@ func (c *Coder[T]) DecodeOver(payload []byte, base T) (T, error) {
 
 func (c *Coder[T]) decode(payload []byte, depth int) (T, error) {
 	var err error
-	switch {
-	case c.raw != nil:
-		if len(payload) > 0 {
-			*c.raw = own(payload)
-		}
-	case c.codec.plan.kind == kindProtobuf:
-		err = readProtobuf(payload, c.value)
-	default:
-		payload, err = c.codec.plan.decode(payload, c.value, depth)
-		if err == nil && len(payload) > 0 {
-			err = fmt.Errorf("%d bytes follow the value", len(payload))
-		}
+	if c.raw == nil {
+		err = c.codec.plan.decodeWhole(payload, c.value, depth)
+	} else if len(payload) > 0 {
+		*c.raw = own(payload)
 	}
 	v := c.take()
 	if err != nil {
@@ -159,6 +151,17 @@ func (c *Coder[T]) decode(payload []byte, depth int) (T, error) {
 		return zero, fmt.Errorf("decode %s: %w", c.value.Type(), err)
 	}
 	return v, nil
+}
+
+func (p *plan) decodeWhole(payload []byte, v reflect.Value, depth int) error {
+	if p.kind == kindProtobuf {
+		return readProtobuf(payload, v)
+	}
+	rest, err := p.decode(payload, v, depth)
+	if err == nil && len(rest) > 0 {
+		err = fmt.Errorf("%d bytes follow the value", len(rest))
+	}
+	return err
 }
 
 // take empties the cell: decoding expects zeros, and a pooled coder must keep nothing alive.

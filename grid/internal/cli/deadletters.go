@@ -16,12 +16,12 @@ import (
 func deadLettersCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "deadletters",
-		Short:   "List the events whose handlers failed",
+		Short:   "List the events and messages that could not be handled",
 		Example: "  deadletters --grid host1 --json\n  deadletters replay --grid host1 --all",
 	}
 	out := addOutput(cmd)
 	cmd.AddCommand(
-		resolveCommand("replay", "Hand dead letters to their PEs again", keysDir, (*client.Client).Replay),
+		resolveCommand("replay", "Hand dead letters to their PEs or queues again", keysDir, (*client.Client).Replay),
 		resolveCommand("discard", "Delete dead letters", keysDir, (*client.Client).Discard))
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		letters, total, err := c.DeadLetters(cmd.Context())
@@ -29,9 +29,10 @@ func deadLettersCommand(keysDir *string) *cobra.Command {
 			return err
 		}
 		var text strings.Builder
-		text.WriteString("ID\tAT\tPE\tKEY\tSTREAM\tERROR\n")
+		text.WriteString("ID\tAT\tPE OR QUEUE\tKEY OR INSTANCE\tSTREAM OR PROCEDURE\tERROR\n")
 		for _, l := range letters {
-			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\n", l.ID, l.At.Format(time.RFC3339), l.PE, printable(l.Key), l.Stream, printable(l.Error))
+			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\n", l.ID, l.At.Format(time.RFC3339),
+				printable(l.PE+l.Queue), printable(l.Key+l.Instance), printable(l.Stream+l.Procedure), printable(l.Error))
 		}
 		if unlisted := total - int64(len(letters)); unlisted > 0 {
 			cmd.PrintErrf("%d more are too many to list\n", unlisted)

@@ -26,7 +26,7 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 		Example: "  node --listen 0.0.0.0\n  node --listen 0.0.0.0 --join host1,host2",
 		Args:    cobra.NoArgs,
 	}
-	config := node.Config{MaxPayload: messages.DefaultPayloadLimit, MaxCommonData: messages.DefaultCommonDataLimit}
+	config := node.Config{MaxPayload: messages.DefaultPayloadLimit, MaxCommonData: messages.DefaultCommonDataLimit, MaxQueue: messages.DefaultQueueLimit}
 	flags := cmd.Flags()
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "`HOST:PORT` to bind, TCP and UDP")
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which other nodes reach this one (default: the bound address)")
@@ -39,8 +39,9 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	flags.StringSliceVar(&config.Labels, "label", nil, "`labels` that sessions can require, such as gpu,zone=eu")
 	flags.Var((*byteSize)(&config.WarmMemory), "warm-memory", "what the task worker may use before idle instances are evicted (default: half of the memory)")
 	flags.Var((*byteSize)(&config.MaxMemory), "max-memory", "what the task worker may use before it is ended (default: nine tenths of the memory)")
-	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event and a PE's state")
+	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event, a message and a PE's state")
 	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
+	flags.Var((*byteSize)(&config.MaxQueue), "max-queue", "limit of the stored messages that wait for one listener or group")
 	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

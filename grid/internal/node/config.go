@@ -60,10 +60,12 @@ type Config struct {
 	// MaxMemory is how many it may use before it is ended, as if it had crashed. The
 	// default is nine tenths. It does not apply to a node inside a program.
 	MaxMemory int64
-	// MaxPayload limits a task's input and result, an event and a PE's state, in bytes. The default is 64 MiB.
+	// MaxPayload limits a task's input and result, an event, a message and a PE's state, in bytes. The default is 64 MiB.
 	MaxPayload int64
 	// MaxCommonData limits a session's common data plus live updates, in bytes. The default is 16 GiB.
 	MaxCommonData int64
+	// MaxQueue limits the stored messages that wait for one listener or group, in bytes. The default is 1 GiB.
+	MaxQueue int64
 	// Logger by default writes warnings and errors to standard error.
 	Logger hclog.Logger
 }
@@ -80,6 +82,7 @@ func (c Config) complete() (_ Config, err error) {
 	c.Slots = cmp.Or(c.Slots, runtime.GOMAXPROCS(0))
 	c.MaxPayload = cmp.Or(c.MaxPayload, messages.DefaultPayloadLimit)
 	c.MaxCommonData = cmp.Or(c.MaxCommonData, messages.DefaultCommonDataLimit)
+	c.MaxQueue = cmp.Or(c.MaxQueue, messages.DefaultQueueLimit)
 	c.MaxMemory = cmp.Or(c.MaxMemory, hostMemory()/10*9)
 	c.WarmMemory = cmp.Or(c.WarmMemory, min(hostMemory(), c.MaxMemory/9*10)/2)
 	if c.Keys, err = keys.Folder(c.Keys); err == nil {
@@ -103,6 +106,8 @@ func (c Config) complete() (_ Config, err error) {
 		return c, fmt.Errorf("--max-payload is %d bytes and must be from 1 byte to 1 GiB", c.MaxPayload)
 	case c.MaxCommonData < 1:
 		return c, fmt.Errorf("--max-common-data is %d bytes and must be positive", c.MaxCommonData)
+	case c.MaxQueue < 1:
+		return c, fmt.Errorf("--max-queue is %d bytes and must be positive", c.MaxQueue)
 	case c.MaxMemory < minMemory:
 		return c, fmt.Errorf("--max-memory is %d bytes and must be at least 64 MiB", c.MaxMemory)
 	case c.WarmMemory < 1:

@@ -18,6 +18,7 @@ import (
 	"github.com/actorgrid/actorgrid/actors/durable"
 	"github.com/actorgrid/actorgrid/actors/element"
 	"github.com/actorgrid/actorgrid/actors/process"
+	"github.com/actorgrid/actorgrid/actors/queue"
 	"github.com/actorgrid/actorgrid/actors/router"
 	"github.com/actorgrid/actorgrid/actors/session"
 	"github.com/actorgrid/actorgrid/actors/slots"
@@ -110,7 +111,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 	}
 	n.Journal, err = journal.Open(journal.Config{
 		Folder: data.journal, Scratch: data.scratch, Endpoint: endpoint, Gossip: n.Gossip,
-		Founding: founding, Voters: config.Voters, Types: append(registry.ElementSignatures(), durable.Signature()), Log: config.Logger,
+		Founding: founding, Voters: config.Voters, Types: append(registry.ElementSignatures(), durable.Signature(), queue.Signature()), Log: config.Logger,
 	})
 	if err != nil {
 		return err
@@ -148,8 +149,12 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 
 	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
 		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions} }),
-		durable.ID:         durable.Props(sessions),
-		slots.ID:           slots.Props(slots.Config{Registry: registry, Worker: workerOf(worker.Role), Hire: hire, Blobs: store, Log: log, Running: &running}),
+		queue.ID: queue.Props(queue.Config{
+			Node: n.ID, Name: c.Name, Journal: n.Journal, Limit: c.MaxQueue, Log: log, Running: &running,
+			Sessions: func() *messages.Sessions { return sessions.Survey(&messages.ListSessions{}) },
+		}),
+		durable.ID: durable.Props(sessions),
+		slots.ID:   slots.Props(slots.Config{Registry: registry, Worker: workerOf(worker.Role), Hire: hire, Blobs: store, Log: log, Running: &running}),
 		messages.Elements: router.Props(router.Config{
 			Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Journal: n.Journal, View: n.Gossip.View,
 			Worker: workerOf(element.Role), PayloadLimit: c.MaxPayload, Log: log, Running: &running,

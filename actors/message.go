@@ -1,0 +1,182 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/codec"
+)
+
+// Flags change how a message is delivered, and let a Wait pick it.
+type Flags uint64
+
+const (
+	// Priority overtakes the messages that wait without it.
+	Priority Flags = 1 << iota
+	// SyncOnly is handled only inside Wait, never by Serve.
+	SyncOnly
+	// Live goes to those who listen now, and is never stored.
+	Live
+	// Request, on a session's queue to its instances, also goes to each that starts listening later.
+	Request
+	// Response marks the Notice that a session has no open task left.
+	Response
+	// Failure marks the Notice that a task has timed out, or the session has failed.
+	Failure
+	// Session marks any other Notice.
+	Session
+	// User is the first of the applications' own flags: User, User<<1 and so on.
+	User
+)
+
+// Address is a queue, and within its listener an instance. That may be empty.
+type Address struct {
+	Queue    string `json:"queue"`
+	Instance string `json:"instance,omitempty"`
+}
+
+// Message is a procedure call that has been posted. Handlers get it beside its argument.
+type Message struct {
+	ID        string // the same at each delivery
+	Procedure string
+	From, To  Address
+	Flags     Flags
+	Attempts  int // 1, plus each listener that has died with it
+
+	encoding messages.Encoding
+	argument []byte
+}
+
+// Decode reads the argument into what target points to.
+func (m Message) Decode(target any) error { return codec.DecodeInto(m.encoding, m.argument, target) }
+
+// JSON shows the argument without its type. Bytes, protobuf and types with marshalling of their own are base64.
+func (m Message) JSON() ([]byte, error) { return codec.ToJSON(m.encoding, m.argument) }
+
+// Procedure is a named call with an argument of type A.
+type Procedure[A any] struct {
+	name     string
+	codec    *codec.Codec[A]
+	encoding messages.Encoding
+	lifetime time.Duration
+}
+
+// NewProcedure defines a procedure. Only its posters and its listeners need it; nodes do not.
+func NewProcedure[A any](name string) *Procedure[A] {
+	c := codecOf[A]("procedure", name, "argument")
+	return &Procedure[A]{name: name, codec: c, encoding: c.Encoding()}
+}
+
+// Name is what handlers are found by.
+func (p *Procedure[A]) Name() string { return p.name }
+
+// Expiring returns the procedure with messages that are deleted if they have waited that long.
+func (p *Procedure[A]) Expiring(lifetime time.Duration) *Procedure[A] {
+	if lifetime <= 0 {
+		refuse("procedure", p.name, fmt.Errorf("its lifetime is %v and must be positive", lifetime))
+	}
+	expiring := *p
+	expiring.lifetime = lifetime
+	return &expiring
+}
+
+// Handler is what a listener does with the messages of one procedure, or with all that have no other.
+type Handler struct {
+	procedure string // empty for a fallback
+	handle    func(context.Context, Message) error
+}
+
+// Handle makes a handler. A message for which it fails goes to the dead letters.
+func (p *Procedure[A]) Handle(handle func(context.Context, Message, A) error) Handler {
+	if handle == nil {
+		refuse("procedure", p.name, errors.New("its handler is nil"))
+	}
+	return Handler{p.name, func(ctx context.Context, m Message) error {
+		argument, err := p.codec.DecodeAs(m.encoding, m.argument)
+		if err != nil {
+			return fmt.Errorf("the argument of %q: %w", p.name, err)
+		}
+		return handle(ctx, m, argument)
+	}}
+}
+
+// Fallback makes the handler of the messages that have no other.
+func Fallback(handle func(context.Context, Message) error) Handler {
+	if handle == nil {
+		panic(errors.New("actors: a fallback is nil"))
+	}
+	return Handler{handle: handle}
+}
+
+// Post sends a message from a PE. It leaves only if the handler succeeds, once the
+// PE's state is committed. Its From has no queue, and as its instance the PE's type and key, joined by "/".
+func (p *Procedure[A]) Post(ctx *Context, to Address, argument A, flags ...Flags) {
+	if ctx.failure != nil {
+		return
+	}
+	o := ctx.outlet
+	if o.envelope, ctx.failure = p.Envelope(o.envelope[:0], Address{Instance: ctx.pe + "/" + ctx.key}, to, argument, flags, o.Limit); ctx.failure == nil {
+		o.Deliver(messages.QueueShard(to.Queue), messages.Post, 0, to.Queue, o.envelope)
+	}
+}
+
+// Notice is news of a session. Those are posted to its queue to its client, with the flag Response, Failure or Session.
+type Notice struct {
+	Session string
+	// Event is "opened", "moved", "completed", "timed out", "failed" or "closed".
+	Event                   string
+	Submitted, Done, Failed int64
+	Error                   string
+}
+
+// Notices is their procedure. One that has no handler counts as handled.
+var Notices = NewProcedure[Notice]("actorgrid:notice")
+
+// The rest of this file is how package client uses these. Programs need none of it.
+
+// JSONProcedure is a procedure whose argument is the text of a JSON value. A handler reads that as its own type.
+func JSONProcedure(name string) (*Procedure[[]byte], error) {
+	if err := messages.CheckName("procedure", name); err != nil {
+		return nil, err
+	}
+	p := NewProcedure[[]byte](name)
+	p.encoding = messages.JSON
+	return p, nil
+}
+
+// Envelope appends a message as it travels.
+func (p *Procedure[A]) Envelope(packed []byte, from, to Address, argument A, flags []Flags, limit int64) ([]byte, error) {
+	coder := p.codec.Coder()
+	defer coder.Release()
+	payload, err := coder.Encode(argument)
+	if err == nil {
+		err = cmp.Or(messages.CheckName("queue", to.Queue), messages.CheckKey(to.Instance), messages.CheckPayload("a message", len(payload), limit))
+	}
+	if err != nil {
+		return packed, err
+	}
+	head := messages.Head{
+		Lifetime: p.lifetime, Encoding: p.encoding, Procedure: p.name, Instance: to.Instance, FromQueue: from.Queue, FromInstance: from.Instance,
+	}
+	for _, flag := range flags {
+		head.Flags |= uint64(flag)
+	}
+	return messages.AppendEnvelope(packed, &head, payload), nil
+}
+
+// Received makes the Message of an envelope.
+func Received(queue string, head *messages.Head, argument []byte) Message {
+	return Message{
+		Procedure: head.Procedure, From: Address{head.FromQueue, head.FromInstance}, To: Address{queue, head.Instance},
+		Flags: Flags(head.Flags), Attempts: 1, encoding: head.Encoding, argument: argument,
+	}
+}
+
+// Wire gives a handler's procedure, which is empty for a fallback, and its function.
+func (h Handler) Wire() (procedure string, handle func(context.Context, Message) error) {
+	return h.procedure, h.handle
+}

@@ -1,0 +1,183 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// runTime is how long a listener handles messages between two looks at its buffers.
+	runTime = 2 * time.Millisecond
+	// reportTime is how long it may keep to itself what it has handled, while it has more to do.
+	reportTime = 10 * time.Millisecond
+)
+
+// run is consecutive messages that a listener has taken from its buffer.
+type run struct {
+	subscription *subscription
+	// Span changes under the listener's lock, and only on the goroutine that runs the handlers.
+	span     *messages.Span
+	done     atomic.Int64 // of its messages
+	reported int64
+	handling atomic.Bool
+	// nested is set once a handler has waited, so that the run's time says nothing of the pace.
+	nested bool
+}
+
+// runKey finds in a handler's context the run that it is part of.
+type runKey struct{ listener *Listener }
+
+// route is what messages with the same names have in common.
+type route struct {
+	names     []byte
+	head      messages.Head
+	ctx       context.Context
+	instances *map[string]*handlers
+	handle    func(context.Context, actors.Message) error // nil if there is no handler
+}
+
+func (r *run) find(ctx context.Context, envelope messages.Envelope) route {
+	l := r.subscription.listener
+	found := route{names: envelope.Names, head: envelope.Head(), instances: l.instances.Load()}
+	found.ctx = PostingAs(ctx, actors.Address{Queue: r.subscription.queue, Instance: found.head.Instance})
+	var instance handlers
+	if named := (*found.instances)[found.head.Instance]; named != nil {
+		instance = *named
+	}
+	for _, procedure := range []string{found.head.Procedure, ""} {
+		for _, candidates := range []handlers{instance, l.handlers} {
+			if found.handle = candidates[procedure]; found.handle != nil {
+				return found
+			}
+		}
+	}
+	return found
+}
+
+// handle returns how many of the messages have had a handler.
+func (r *run) handle(ctx context.Context) (handled int) {
+	sub, l := r.subscription, r.subscription.listener
+	defer r.finish(time.Now())
+	r.handling.Store(true)
+	inside, packed := context.WithValue(ctx, runKey{l}, r), r.span.Packed
+	ids := newIDs(sub.queue, r.span.Range())
+	var to route
+	for done := int64(0); done < r.span.Count && (done == 0 || !l.interrupt.Load()) && ctx.Err() == nil; done++ {
+		if r.span.Expires > 0 && int64(time.Since(began)) >= r.span.Expires {
+			l.locked(func() { r.span = &messages.Span{First: r.span.First, Count: done} }) // the queue counts the rest as expired
+			break
+		}
+		var wire []byte
+		wire, packed = messages.Unpack(packed)
+		envelope, _ := messages.OpenEnvelope(wire) // the queue has checked it
+		if to.instances != l.instances.Load() || !bytes.Equal(to.names, envelope.Names) {
+			to = r.find(inside, envelope)
+		}
+		m := actors.Received(sub.queue, &to.head, envelope.Argument)
+		m.ID, m.Attempts = ids.at(done), 1+int(r.span.Attempts)
+
+		failure := to.call(m)
+		if failure != nil && to.handle != nil && ctx.Err() != nil {
+			break // it was interrupted, and has not failed
+		}
+		if to.handle != nil || failure == nil {
+			handled++
+		}
+		if failure != nil && !r.span.Live() {
+			l.locked(func() {
+				sub.outcomes.Failures = append(sub.outcomes.Failures, &messages.Poll_Failure{Number: r.span.First + done, Envelope: wire, Error: failure})
+				r.done.Store(done + 1)
+				r.report() // in the same Poll, or one could be lost without the other
+			})
+		}
+		r.done.Store(done + 1)
+	}
+	return handled
+}
+
+func (to *route) call(m actors.Message) (failure *messages.Error) {
+	if to.handle == nil {
+		if m.Procedure == actors.Notices.Name() {
+			return nil
+		}
+		return messages.ToError(fmt.Errorf("the listener has no handler for procedure %q: %w", m.Procedure, ErrNotFound))
+	}
+	defer func() {
+		if reason := recover(); reason != nil {
+			failure = messages.ToError(fmt.Errorf("panic: %v", reason))
+			failure.Stack = string(debug.Stack())
+		}
+	}()
+	return messages.ToError(to.handle(to.ctx, m))
+}
+
+// report notes for the next Poll what has been handled so far. The caller holds the lock.
+func (r *run) report() {
+	if done, outcomes := r.done.Load(), r.subscription.outcomes; done > r.reported && !r.span.Live() {
+		outcomes.Handled, r.reported = messages.AppendRange(outcomes.Handled, r.span.First+r.reported, done-r.reported), done
+	}
+}
+
+// cutShort puts back the messages after the one in hand, whose handler is about to wait for some. The caller holds the lock.
+func (r *run) cutShort() {
+	r.nested = true
+	r.putBack(r.done.Load() + 1)
+}
+
+func (r *run) putBack(from int64) {
+	kept, rest := r.span.Cut(r.span.First + from)
+	if sub := r.subscription; rest != nil && rest.Count > 0 && !sub.ended {
+		sub.buffer.Insert(rest)
+	}
+	if kept != nil {
+		r.span = kept
+	}
+}
+
+func (r *run) finish(started time.Time) {
+	sub, l := r.subscription, r.subscription.listener
+	r.handling.Store(false)
+	now := time.Now()
+	l.locked(func() {
+		r.report()
+		r.putBack(r.done.Load())
+		sub.running = slices.DeleteFunc(sub.running, func(other *run) bool { return other == r })
+		if !r.nested {
+			l.pace.Add(r.done.Load(), now.Sub(started))
+		}
+		if sub.ended {
+			return
+		}
+		count, _ := sub.room(sub.wants())
+		if count >= sub.window() || sub.count+count-sub.allowed > sub.window()/2 || now.Sub(sub.polled) > reportTime {
+			sub.poll(false)
+		}
+	})
+}
+
+// ids is the IDs of a run's messages in one string, which saves an allocation for each.
+type ids struct {
+	all  string
+	size int
+}
+
+func newIDs(queue string, numbers *messages.Range) ids {
+	const digits = 16
+	prefix := strconv.AppendInt(nil, int64(messages.ShardIndex(messages.QueueShard(queue))), 16)
+	all := make([]byte, 0, (len(prefix)+1+digits)*int(numbers.Count))
+	for number := numbers.First; number < numbers.End(); number++ {
+		all = strconv.AppendInt(append(append(all, prefix...), '-'), number, 16)
+	}
+	return ids{string(all), len(all) / int(numbers.Count)} // the numbers of one epoch are equally long
+}
+
+func (i ids) at(position int64) string { return i.all[int(position)*i.size:][:i.size] }

@@ -1,0 +1,230 @@
+package client
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// A listener holds this much work ahead. In a group it holds little, since another might be free sooner.
+	aheadAlone   = 200 * time.Millisecond
+	aheadInGroup = 20 * time.Millisecond
+	aheadCount   = 128 << 10
+	aheadBytes   = 8 << 20
+)
+
+// subscription is a listener on one queue. The listener's lock guards it.
+type subscription struct {
+	listener *Listener
+	queue    string
+	options  listenOptions
+	id       uint64      // its name in the queue
+	request  uint64      // and in the sender
+	refused  atomic.Bool // its last Poll found no queue
+
+	round, polls, mails uint64
+	count, bytes        int64 // sent to it in this round
+	answered            uint64
+	horizon             int64
+
+	buffer  messages.Lanes
+	running []*run
+	// outcomes has what is handled and not yet in a Poll, and unconfirmed the Polls that are not yet stored.
+	outcomes    *messages.Poll
+	unconfirmed []*messages.Poll
+	polled      time.Time
+	allowed     int64 // by its last Poll
+
+	joined, leaving, ended bool
+	refusal                error
+}
+
+func newSubscription(l *Listener, queue string, options listenOptions) *subscription {
+	s := l.sender
+	sub := &subscription{listener: l, queue: queue, options: options, id: rand.Uint64(), outcomes: &messages.Poll{}}
+	s.mu.Lock()
+	s.lastRead++
+	sub.request, s.subscriptions[s.lastRead] = s.lastRead, sub
+	s.mu.Unlock()
+	sub.newRound()
+	return sub
+}
+
+func (sub *subscription) wants() (wants []*messages.Want) {
+	for _, r := range sub.listener.receivers {
+		if r.covers(sub) && !sub.leaving {
+			wants = append(wants, r.want)
+		}
+	}
+	return wants
+}
+
+// room is how many more messages, and bytes, it should be sent.
+func (sub *subscription) room(wants []*messages.Want) (count, bytes int64) {
+	held, size := sub.buffer.Size(func(flags uint64) bool { return messages.Wanted(wants, flags) })
+	// Only the first counts: the others are of Waits inside its handler, which need room of their own.
+	if len(sub.running) == 1 && len(wants) == 1 {
+		held += sub.running[0].span.Count
+	}
+	return sub.window() - held, aheadBytes - int64(size)
+}
+
+func (sub *subscription) window() int64 {
+	if sub.options.grouped {
+		return min(sub.listener.pace.Fit(aheadInGroup), aheadCount)
+	}
+	return min(sub.listener.pace.Fit(aheadAlone), aheadCount)
+}
+
+// poll queues the next Poll, and returns its number.
+func (sub *subscription) poll(asks bool) uint64 {
+	m, s := sub.outcomes, sub.listener.sender
+	sub.polls++
+	sub.outcomes, sub.polled = &messages.Poll{}, time.Now()
+	m.Queue, m.Listener, m.Round, m.Number, m.Asks, m.Leaves, m.Wants = sub.queue, sub.id, sub.round, sub.polls, asks, sub.leaving, sub.wants()
+	count, bytes := sub.room(m.Wants)
+	m.Count, m.Bytes = sub.count+count, sub.bytes+bytes
+	if sub.allowed = m.Count; len(m.Handled) > 0 {
+		sub.unconfirmed = append(sub.unconfirmed, m)
+	}
+	s.mu.Lock()
+	s.outbox = append(s.outbox, &messages.Read{From: s.id, Id: sub.request, Kind: messages.Read_POLL, Shards: []uint64{messages.QueueShard(sub.queue)}, Poll: m})
+	s.mu.Unlock()
+	return sub.polls
+}
+
+// newRound tells the queue all that the listener has and has done. Whatever else has been sent to it is sent again.
+func (sub *subscription) newRound() {
+	m := sub.outcomes
+	for _, earlier := range sub.unconfirmed {
+		m.Handled, m.Failures = append(m.Handled, earlier.Handled...), append(m.Failures, earlier.Failures...)
+	}
+	held := sub.buffer.Spans()
+	for _, r := range sub.running {
+		held = append(held, r.span)
+	}
+	m.Held = messages.Ranges(slices.DeleteFunc(held, (*messages.Span).Live))
+	m.Group, m.Exclusive, m.Joined = sub.options.group, sub.options.excluding, sub.joined
+	sub.round++
+	sub.polls, sub.mails, sub.count, sub.bytes, sub.answered, sub.unconfirmed = 0, 0, 0, 0, 0, nil
+	sub.poll(true)
+}
+
+// beat shows the queue that the listener lives, and either of them whether anything has been lost.
+func (sub *subscription) beat() {
+	l := sub.listener
+	l.locked(func() {
+		if !sub.ended {
+			for _, r := range sub.running {
+				r.report()
+			}
+			sub.poll(true)
+		}
+	})
+	l.changed.notify() // those who wait look at the grid's trouble
+}
+
+func (sub *subscription) take(m *messages.Mail) {
+	l := sub.listener
+	defer l.changed.notify()
+	l.locked(func() {
+		if sub.ended {
+			return
+		}
+		current := m.Round == sub.round
+		inOrder := current && m.Number == sub.mails+1
+		sub.keep(m.Spans, inOrder)
+		l.missed.Add(m.Missed)
+		switch {
+		case m.Error != nil:
+			sub.refuse(m.Error.Err())
+		case inOrder:
+			sub.advance(m)
+		case current:
+			sub.newRound()
+		}
+	})
+}
+
+// keep buffers messages. The stored ones of a Mail that is out of order come again; the live ones would not.
+func (sub *subscription) keep(spans []*messages.Span, inOrder bool) {
+	for _, span := range spans {
+		if !inOrder && !span.Live() {
+			continue
+		}
+		if span.Expires > 0 {
+			span.Expires += int64(time.Since(began))
+		}
+		sub.buffer.Remove(span.Range())
+		if sub.buffer.Insert(span); span.Urgent() {
+			sub.listener.interrupt.Store(true)
+		}
+	}
+}
+
+// began is where the clock of buffered messages' expiry starts.
+var began = time.Now()
+
+func (sub *subscription) advance(m *messages.Mail) {
+	sub.mails, sub.count, sub.bytes = m.Number, m.Count, m.Bytes
+	if m.Answers > 0 {
+		sub.answered, sub.horizon = m.Answers, m.Horizon
+	}
+	if m.Stored > 0 {
+		sub.joined = true
+		sub.unconfirmed = slices.DeleteFunc(sub.unconfirmed, func(p *messages.Poll) bool { return p.Number <= m.Stored })
+	}
+	if m.Lapsed {
+		sub.listener.problems = append(sub.listener.problems,
+			fmt.Errorf("the listener was out of touch with queue %q for too long, and has missed what others handled meanwhile", sub.queue))
+	}
+	if m.Probes {
+		sub.poll(false)
+	}
+}
+
+func (sub *subscription) refuse(cause error) {
+	if sub.joined && !sub.leaving {
+		sub.listener.problems = append(sub.listener.problems, fmt.Errorf("the listener was out of touch, and is no longer listening: %w", cause))
+	}
+	sub.refusal = cause
+	sub.end()
+}
+
+// giveBack lets the rest of a group have the stored messages that no Serve or Wait of this listener wants.
+func (sub *subscription) giveBack() {
+	wants := sub.wants()
+	for _, span := range sub.buffer.Spans() {
+		if !span.Live() && !messages.Wanted(wants, span.Version) {
+			sub.buffer.Remove(span.Range())
+		}
+	}
+	sub.newRound()
+}
+
+func (sub *subscription) leave() {
+	if !sub.leaving && !sub.ended {
+		for _, r := range sub.running {
+			r.report()
+		}
+		sub.leaving = true
+		sub.poll(true)
+	}
+}
+
+func (sub *subscription) end() {
+	l, s := sub.listener, sub.listener.sender
+	sub.ended, sub.buffer = true, messages.Lanes{}
+	l.subscriptions = slices.DeleteFunc(l.subscriptions, func(other *subscription) bool { return other == sub })
+	if l.client.task == nil {
+		l.client.home.CompareAndSwap(&sub.queue, nil)
+	}
+	s.mu.Lock()
+	delete(s.subscriptions, sub.request)
+	s.mu.Unlock()
+}
