@@ -3025,6 +3025,7 @@ type Prepared struct {
 	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"` // reached, or failed at
 	Error         *Error                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	EnterNanos    int64                  `protobuf:"varint,4,opt,name=enter_nanos,json=enterNanos,proto3" json:"enter_nanos,omitempty"`
+	Waits         bool                   `protobuf:"varint,5,opt,name=waits,proto3" json:"waits,omitempty"` // it has not ended, but waits on the grid; another Prepared follows
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3085,6 +3086,13 @@ func (x *Prepared) GetEnterNanos() int64 {
 		return x.EnterNanos
 	}
 	return 0
+}
+
+func (x *Prepared) GetWaits() bool {
+	if x != nil {
+		return x.Waits
+	}
+	return false
 }
 
 type Run struct {
@@ -4353,13 +4361,14 @@ const file_wire_proto_rawDesc = "" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12'\n" +
 	"\x06common\x18\x03 \x01(\v2\x0f.actorgrid.DataR\x06common\x12+\n" +
 	"\aupdates\x18\x04 \x03(\v2\x11.actorgrid.UpdateR\aupdates\x12)\n" +
-	"\x06format\x18\x05 \x01(\x0e2\x11.actorgrid.FormatR\x06format\"\x89\x01\n" +
+	"\x06format\x18\x05 \x01(\x0e2\x11.actorgrid.FormatR\x06format\"\x9f\x01\n" +
 	"\bPrepared\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x1f\n" +
 	"\venter_nanos\x18\x04 \x01(\x03R\n" +
-	"enterNanos\"\xde\x01\n" +
+	"enterNanos\x12\x14\n" +
+	"\x05waits\x18\x05 \x01(\bR\x05waits\"\xde\x01\n" +
 	"\x03Run\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x04R\binstance\x12%\n" +

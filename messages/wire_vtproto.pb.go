@@ -3042,6 +3042,16 @@ func (m *Prepared) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Waits {
+		i--
+		if m.Waits {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
+	}
 	if m.EnterNanos != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.EnterNanos))
 		i--
@@ -4816,6 +4826,9 @@ func (m *Prepared) SizeVT() (n int) {
 	}
 	if m.EnterNanos != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.EnterNanos))
+	}
+	if m.Waits {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -12887,6 +12900,26 @@ func (m *Prepared) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Waits", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Waits = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
