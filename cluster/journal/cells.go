@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 
@@ -29,8 +28,11 @@ func prefixEnd(prefix []byte) []byte {
 	return end
 }
 
-func changeCells(batch *pebble.Batch, f *messages.Fragment) {
+func (s *state) changeCells(batch *pebble.Batch, f *messages.Fragment) {
 	for _, cell := range f.Cells {
+		if cell.Change != messages.Cell_PUT {
+			s.deleted.Store(true)
+		}
 		switch key := cellKey(f.Shard, cell.Key); cell.Change {
 		case messages.Cell_PUT:
 			must(batch.Set(key, cell.Value, nil))
@@ -61,7 +63,7 @@ func (s *state) get(key []byte) (value []byte, err error) {
 		if err != nil {
 			return err
 		}
-		value = bytes.Clone(found)
+		value = append([]byte{}, found...) // not nil, even if it is empty
 		return closer.Close()
 	})
 	return value, err

@@ -19,8 +19,6 @@ type Custody struct {
 	node    string
 	version uint64 // of the table that it has followed
 	tenures map[uint64]*Tenure
-	ctx     context.Context
-	stop    context.CancelFunc
 
 	batcher   messages.Batcher
 	mu        sync.Mutex
@@ -34,7 +32,7 @@ type write struct {
 	done   func()
 }
 
-// Tenure is one epoch of a shard. It keeps cells, and is safe for concurrent use.
+// Tenure is one epoch of a shard. It keeps cells, whose keys must not be empty, and is safe for concurrent use.
 type Tenure struct {
 	Shard, Epoch uint64
 	// Context ends with the tenure.
@@ -47,11 +45,17 @@ type Tenure struct {
 	handedOver         bool
 }
 
-// Custody starts with no shard. Node is this node's ID.
+// Custody starts with no shard. Node is this node's ID. An earlier custody of the type must have been closed.
 func (j *Journal) Custody(typeName, node string) *Custody {
 	c := &Custody{journal: j, name: typeName, node: node, tenures: map[uint64]*Tenure{}}
-	c.ctx, c.stop = context.WithCancel(j.ctx)
 	c.batcher.Drain = c.commit
+	if earlier, found := j.custodies.LoadOrStore(typeName, c); found {
+		// Its shards need new epochs, or the journal would take what is written now for repeats.
+		c = earlier.(*Custody)
+		for _, t := range c.tenures {
+			t.HandOver()
+		}
+	}
 	return c
 }
 
@@ -86,7 +90,7 @@ func (c *Custody) Follow() (lost, gained []*Tenure) {
 		}
 		if ours && c.tenures[id] == nil {
 			t := &Tenure{Shard: id, Epoch: shard.Epoch, custody: c}
-			t.Context, t.end = context.WithCancel(c.ctx)
+			t.Context, t.end = context.WithCancel(c.journal.ctx)
 			c.tenures[id], gained = t, append(gained, t)
 		}
 	}
@@ -94,14 +98,18 @@ func (c *Custody) Follow() (lost, gained []*Tenure) {
 }
 
 // Close ends every tenure. What has not committed may or may not.
-func (c *Custody) Close() { c.stop() }
+func (c *Custody) Close() {
+	for _, t := range c.tenures {
+		t.end()
+	}
+}
 
 func (c *Custody) commit(bool) bool {
 	c.mu.Lock()
 	fragments, waiting := c.fragments, c.waiting
 	c.fragments, c.waiting = nil, nil
 	c.mu.Unlock()
-	if len(waiting) == 0 || c.journal.Commit(c.ctx, fragments) != nil {
+	if len(waiting) == 0 || c.journal.Commit(c.journal.ctx, fragments) != nil {
 		return true
 	}
 	table, _ := c.journal.Table()

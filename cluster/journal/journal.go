@@ -55,6 +55,8 @@ type Journal struct {
 	commits caller
 	health  health
 
+	custodies sync.Map // by the name of their type
+
 	ctx      context.Context
 	stop     context.CancelFunc
 	running  sync.WaitGroup
@@ -92,7 +94,7 @@ func (j *Journal) open() (err error) {
 	if err != nil {
 		return err
 	}
-	cache, err := raft.NewLogCache(64, j.log)
+	cache, err := raft.NewLogCache(16, j.log) // an entry may have a megabyte
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ type state struct {
 	table atomic.Pointer[published]
 	// Since the last snapshot, and the size of that.
 	loggedBytes, loggedEntries, snapshotBytes atomic.Int64
+	// deleted says that cells have gone since the state was last weighed.
+	deleted atomic.Bool
 
 	mu sync.RWMutex // locked to replace or close the store
 	db *pebble.DB
@@ -129,7 +131,7 @@ func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool)
 }
 
 func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
-	changeCells(batch, f)
+	s.changeCells(batch, f)
 	if f.Number == 0 { // a snapshot's cell
 		return
 	}
