@@ -117,10 +117,10 @@ func (a *clientActor) Receive(ctx actor.Context) {
 // close tells the session actor that the delegate has ended. A durable session only loses its client.
 func (a *clientActor) close(ctx actor.Context) {
 	switch {
-	case a.peer == nil || a.peer.Id == messages.Reception:
+	case a.peer == nil:
 	case a.durable != nil:
 		ctx.Stop(ctx.Self())
-	default:
+	case a.peer.Id != messages.Reception:
 		ctx.Request(a.peer, &messages.Close{})
 	}
 }

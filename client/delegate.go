@@ -89,9 +89,9 @@ func (d *delegate) refusal() error {
 // submit numbers a task, queues it, and claims its answer for a future or a stream.
 func (d *delegate) submit(ctx context.Context, input []byte, owner owner) error {
 	d.mu.Lock()
-	for d.client.budget.full() {
+	for b := d.spentBudget(); b != nil; b = d.spentBudget() {
 		d.mu.Unlock()
-		if err := d.await(ctx, &d.client.budget.freed, func() bool { return !d.client.budget.full() }); err != nil {
+		if err := d.await(ctx, &b.freed, func() bool { return !b.full() }); err != nil {
 			return err
 		}
 		d.mu.Lock()
@@ -116,6 +116,17 @@ func (d *delegate) submit(ctx context.Context, input []byte, owner owner) error 
 		d.batcher.Now()
 	} else {
 		d.batcher.Soon()
+	}
+	return nil
+}
+
+// spentBudget is one that has no room for another task, or nil.
+func (d *delegate) spentBudget() *budget {
+	switch {
+	case d.client.budget.full():
+		return &d.client.budget
+	case d.durable != nil && d.durable.unstored.full():
+		return &d.durable.unstored
 	}
 	return nil
 }
@@ -152,6 +163,7 @@ func (d *delegate) seal() {
 	d.client.budget.take(span)
 	d.queueTasks(span)
 	if d.durable != nil {
+		d.durable.unstored.take(span)
 		span = &messages.Span{First: span.First, Count: span.Count, Version: span.Version}
 	}
 	d.unanswered.Insert(span)

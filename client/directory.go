@@ -84,11 +84,7 @@ func (c *Client) CancelSession(ctx context.Context, idOrName string) error {
 		return err
 	}
 	if found.Name != "" {
-		s, err := c.view(ctx, found.Name)
-		if err != nil {
-			return err
-		}
-		return s.Abort(ctx)
+		return c.discard(ctx, found.Name, found.ID)
 	}
 	ended, err := c.listSessions(ctx, &messages.ListSessions{Abort: found.ID})
 	if slices.ContainsFunc(ended, func(s SessionStatus) bool { return s.ID == found.ID }) {

@@ -10,11 +10,15 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
+// unstoredBytes of a durable session's tasks may be on their way to the journal. Its node needs several times as much for them.
+const unstoredBytes = 16 << 20
+
 // durability is the part of a delegate that a durable session adds. The grid keeps
 // the tasks, so the client holds only what it has yet to hear is stored.
 type durability struct {
 	sender   *sender // it finds a node with a quorum, and says when there is none
 	fetching sync.Mutex
+	unstored budget
 
 	// These are under the delegate's lock.
 	claim       *messages.Durability
@@ -31,7 +35,7 @@ type durability struct {
 
 func newDurability(claim *messages.Durability) *durability {
 	claim.Holder = rand.Text()
-	return &durability{claim: claim}
+	return &durability{claim: claim, unstored: budget{limit: unstoredBytes}}
 }
 
 // patiently waits for the grid, but not for long if that has no quorum.
@@ -110,6 +114,7 @@ func (d *delegate) release(count int) {
 		switch m := message.(type) {
 		case *messages.Tasks:
 			d.client.budget.release(m.Spans)
+			u.unstored.release(m.Spans)
 		case *messages.Update:
 			delete(d.contents, m.Version)
 		}

@@ -46,6 +46,25 @@ func (s *Session[U, In, Out]) Abort(ctx context.Context) error {
 	if s.delegate.durable == nil {
 		return s.Close(ctx)
 	}
+	d := s.delegate
+	err := d.leave(ctx, messages.Close_DISCARD)
+	if err == nil || d.ctx.Err() == nil || errors.Is(context.Cause(d.ctx), ErrClosed) {
+		return err
+	}
+	// The session has failed this client, for example since its service cannot be entered, but is still stored.
+	if err := d.client.discard(ctx, d.durable.claim.Name, d.open.Session); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// discard aborts a durable session without attaching to it. The ID spares a successor of the same name.
+func (c *Client) discard(ctx context.Context, name, id string) error {
+	s, err := c.view(ctx, name, id)
+	if err != nil {
+		return err
+	}
+	defer s.delegate.end(errSessionClosed)
 	return s.delegate.leave(ctx, messages.Close_DISCARD)
 }
 
@@ -80,7 +99,7 @@ func storedResults[Out any](ctx context.Context, d *delegate, outputs *codec.Cod
 				break
 			}
 			for _, a := range answers {
-				for index, packed := a.span.First, a.span.Packed; index < a.span.End() && wanted && ctx.Err() == nil; index++ {
+				for index, packed := a.span.First, a.span.Packed; index < a.span.End() && wanted && ctx.Err() == nil && d.ctx.Err() == nil; index++ {
 					var result Result[Out]
 					var failure error
 					packed, failure = result.decode(output, index, a, packed)

@@ -30,12 +30,13 @@ func openRaw(ctx context.Context, c *Client, service *messages.Signature, format
 	return openWith(ctx, c, open, rawCodecs, common, opts)
 }
 
-// view connects to a durable session beside its attached client.
-func (c *Client) view(ctx context.Context, name string) (*JSONSession, error) {
+// view connects to a durable session beside its attached client. The ID may be empty.
+func (c *Client) view(ctx context.Context, name, id string) (*JSONSession, error) {
 	d, err := c.claim(nil, name, messages.Durability_VIEW)
 	if err != nil {
 		return nil, err
 	}
+	d.open.Session = id
 	return start(ctx, d, rawCodecs)
 }
 
@@ -43,7 +44,7 @@ func (c *Client) view(ctx context.Context, name string) (*JSONSession, error) {
 // their tasks, and ends when no task is open. It collects none, and leaves the session to its client.
 func (c *Client) ResultsJSON(ctx context.Context, name string) iter.Seq2[Result[[]byte], error] {
 	return func(yield func(Result[[]byte], error) bool) {
-		s, err := c.view(ctx, name)
+		s, err := c.view(ctx, name, "")
 		if err != nil {
 			yield(Result[[]byte]{}, err)
 			return

@@ -27,6 +27,7 @@ type sessionActor struct {
 	alarm *transport.Alarm
 
 	created bool // its name is in the ledger
+	known   bool // a client may have heard that it is stored
 	ending  bool // it is being erased, or has failed
 	writing bool
 	// afterCommit is what waits for the next write, which gathers while one is under way.
@@ -109,6 +110,7 @@ func (a *sessionActor) write() {
 		a.later(func() {
 			a.writing = false
 			if holder != nil {
+				a.known = true
 				a.ctx.Request(holder.relay, stored)
 			}
 			a.committed(tasks, results)

@@ -167,7 +167,7 @@ func (k *keeper) admit(ctx actor.Context, m loaded) {
 
 func (k *keeper) spawn(ctx actor.Context, s *shard, l *ledger, stored bool) {
 	r := &resident{shard: s, name: l.open.Durable.Name}
-	a := &sessionActor{config: k.config, tenure: s.tenure, ledger: l, created: stored, busy: &r.busy, retire: func() { k.post(retired{r}) }}
+	a := &sessionActor{config: k.config, tenure: s.tenure, ledger: l, created: stored, known: stored, busy: &r.busy, retire: func() { k.post(retired{r}) }}
 	r.pid = ctx.Spawn(transport.Props(func() actor.Actor { return a }))
 	s.byName[r.name], k.residents[r.pid.Id] = r, r
 }

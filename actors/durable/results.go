@@ -76,7 +76,13 @@ func (a *sessionActor) answerFetch(v *visitor) {
 			}
 		})
 	case l.tasks.Count() == 0 && !more:
-		a.reply(v, &messages.Fetched{})
+		// A later owner of the shard may have more, so the end waits for a commit.
+		v.fetching = true
+		a.afterCommit = append(a.afterCommit, func() {
+			if v.fetching = false; v.fetch == fetch {
+				a.reply(v, &messages.Fetched{})
+			}
+		})
 	case a.trouble != nil && !a.writing && !l.dirty:
 		a.reply(v, &messages.Fetched{Error: messages.ToError(a.trouble)})
 	}

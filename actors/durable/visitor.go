@@ -32,7 +32,7 @@ type visitor struct {
 	unreceived int64
 	held       uint32 // slots, as it was last told
 	fetch      *messages.Fetch
-	// Whether payloads are being read for it.
+	// Whether results are being got ready for it.
 	pushing, fetching bool
 }
 
@@ -109,11 +109,16 @@ func (a *sessionActor) greet(m *messages.Open) {
 	a.retryAt, a.trouble = time.Time{}, nil
 
 	if m.Durable.Access == messages.Durability_VIEW {
-		a.viewers = append(a.viewers, v)
+		a.viewers, v.blocked = append(a.viewers, v), true // until the shard proves to be still ours
+		a.afterCommit = append(a.afterCommit, func() { v.blocked = false })
 		return
 	}
 	earlier := a.holder
-	if a.holder = v; earlier != nil {
+	if a.holder = v; earlier != nil && m.Durable.Holder == l.state.Holder {
+		// Both are the same client's, and it may be this one that it has given up.
+		a.dismiss(earlier)
+		a.ctx.Request(earlier.relay, &messages.Resend{})
+	} else if earlier != nil {
 		a.sendOff(earlier, errTakenOver)
 	}
 	if m.Durable.Access == messages.Durability_ATTACH {
@@ -133,7 +138,8 @@ func (a *sessionActor) greet(m *messages.Open) {
 	}
 }
 
-// dismiss forgets a connection. A session that its client has left before it was stored never was.
+// dismiss forgets a connection. A session that its client has left before it
+// heard that it was stored never was, or an Open that has failed would take the name.
 func (a *sessionActor) dismiss(v *visitor) {
 	v.cancel()
 	a.ctx.Unwatch(v.relay)
@@ -141,7 +147,7 @@ func (a *sessionActor) dismiss(v *visitor) {
 	if a.holder != v {
 		return
 	}
-	if a.holder = nil; !a.created && !a.ending {
+	if a.holder = nil; !a.known && !a.ending {
 		a.erase(nil)
 	}
 }
@@ -212,7 +218,7 @@ func (a *sessionActor) change(v *visitor, message messages.Message) (err error) 
 func (a *sessionActor) takeUpdate(v *visitor, m *messages.Update) error {
 	l := a.ledger
 	size := l.open.Common.Size() + m.Data.Size()
-	if !m.Replace {
+	if !m.Replace || (l.open.Pinned && l.tasks.Count() > 0) {
 		size += l.history.Bytes()
 	}
 	if err := blobs.Validate(m.Data); err != nil {
