@@ -25,8 +25,11 @@ import (
 	"github.com/actorgrid/actorgrid/grid"
 )
 
-// TestMain makes this binary the node program of the tests too.
+// TestMain makes this binary the node program of the tests too, and a client program.
 func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "long-job" {
+		longJobClient(os.Args[2:]...)
+	}
 	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
 		grid.Main(definitions()...)
 	}

@@ -50,6 +50,7 @@ func definitions() []actors.Definition {
 	if os.Getenv("ELEMENTS") != "" {
 		all = append(all, accounts)
 	}
+	all = append(all, durableDefinitions...)
 	return all
 }
 

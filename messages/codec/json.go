@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"reflect"
+	"slices"
 )
 
 // JSON reads and writes values of type T as people do, on one goroutine. It keeps
@@ -20,20 +23,28 @@ type JSON[T any] struct {
 
 var errNotOneValue = errors.New("it is not exactly one JSON value")
 
+// takesNull reports whether null means something for a type. For any other it would pass for a zero.
+func takesNull(t reflect.Type) bool {
+	kinds := []reflect.Kind{reflect.Pointer, reflect.Interface, reflect.Map, reflect.Slice}
+	return t.Size() == 0 || slices.Contains(kinds, t.Kind()) || reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+}
+
 // Decode refuses a field that T does not have, since a misspelt one would pass for a zero.
 func (j *JSON[T]) Decode(text []byte) (T, error) {
+	var zero T
+	if text = bytes.TrimSpace(text); string(text) == "null" && !takesNull(reflect.TypeFor[T]()) {
+		return zero, fmt.Errorf("it is null, and must be of type %s", reflect.TypeFor[T]())
+	}
 	if j.decoder == nil {
 		j.input.Reset()
 		j.decoder, j.fed = json.NewDecoder(&j.input), 0
 		j.decoder.DisallowUnknownFields()
 	}
-	text = bytes.TrimSpace(text)
 	end := j.fed + int64(len(text))
 	j.input.Write(text)
 	j.input.WriteByte('\n')
 	j.fed = end + 1
 
-	var zero T
 	err := j.decoder.Decode(&j.cell)
 	value := j.cell
 	if j.cell = zero; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || (err == nil && j.decoder.InputOffset() != end) {

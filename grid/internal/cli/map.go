@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -97,7 +98,11 @@ func readCommon(name string) ([]byte, error) {
 	case !utf8.Valid(text):
 		return nil, fmt.Errorf("%s: %w", name, errNotUTF8)
 	case !json.Valid(text):
-		return nil, fmt.Errorf("%s: %w", name, json.Unmarshal(text, new(json.RawMessage)))
+		err := json.Unmarshal(text, new(json.RawMessage))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+		}
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return text, nil
 }
@@ -120,7 +125,7 @@ func (in *mapInput) all(yield func([]byte) bool) {
 		if number := int64(l.number); l.err != nil || number != expected {
 			in.mu.Lock()
 			if in.shifts = append(in.shifts, shift{in.tasks.Load(), number}); l.err != nil {
-				in.err = fmt.Errorf("line %d: %w; the %d tasks before it have run", l.number, l.err, in.tasks.Load())
+				in.err = fmt.Errorf("line %d: %w; only the lines before it have run", l.number, l.err)
 			}
 			in.mu.Unlock()
 		}
@@ -196,20 +201,43 @@ func failedTasks(failed int, all int64) error {
 
 // storeLines stores all the lines or none, so that the command can simply be run again.
 func storeLines(cmd *cobra.Command, s *client.JSONSession, name string, input io.Reader) error {
-	ctx, tasks := cmd.Context(), 0
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	stored := make(chan int, 1)
+	go func() { // since nothing interrupts the reading of a pipe
+		if tasks, err := submitLines(ctx, s, input); err != nil {
+			stop(err)
+		} else {
+			stored <- tasks
+		}
+	}()
+	select {
+	case tasks := <-stored:
+		if err := s.Detach(cmd.Context()); err != nil {
+			return fmt.Errorf("%w; %q may have only some of the tasks, and sessions cancel discards it", err, name)
+		}
+		cmd.PrintErrf("%d tasks are stored as %q\n", tasks, name)
+		return nil
+	case <-ctx.Done():
+		if err := s.Abort(context.WithoutCancel(ctx)); err != nil {
+			return fmt.Errorf("%w; %q may have some of the tasks, and sessions cancel discards it: %w", context.Cause(ctx), name, err)
+		}
+		return fmt.Errorf("%w; nothing is stored", context.Cause(ctx))
+	}
+}
+
+func submitLines(ctx context.Context, s *client.JSONSession, input io.Reader) (tasks int, err error) {
 	for l := range readLines(input) {
-		err := l.err
+		if err = l.err; err == nil && !json.Valid(l.text) { // nobody would be there to see its task fail
+			err = fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(l.text, new(json.RawMessage)))
+		}
 		if err == nil {
 			_, err = s.Submit(ctx, l.text)
 		}
 		if err != nil {
-			return errors.Join(fmt.Errorf("line %d: %w", l.number, err), s.Abort(context.WithoutCancel(ctx)))
+			return tasks, fmt.Errorf("line %d: %w", l.number, err)
 		}
 		tasks++
 	}
-	if err := s.Detach(ctx); err != nil {
-		return err
-	}
-	cmd.PrintErrf("%d tasks are stored as %q\n", tasks, name)
-	return nil
+	return tasks, nil
 }
