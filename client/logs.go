@@ -69,22 +69,33 @@ func (l *logs) takeLine() LogLine {
 func (s *Session[U, In, Out]) Logs(ctx context.Context) iter.Seq[LogLine] {
 	d := s.delegate
 	return func(yield func(LogLine) bool) {
-		var line LogLine
-		next := func() bool {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			switch {
-			case d.droppedLines > 0:
-				line = LogLine{Time: time.Now(), Level: hclog.Warn, Task: -1, Message: fmt.Sprintf("%d log lines were dropped unread", d.droppedLines)}
-				d.droppedLines = 0
-			case len(d.lines) > 0:
-				line = d.takeLine()
-			default:
-				return false
+		for {
+			var line LogLine
+			taken := false
+			take := func() bool { // await may ask again after it has been told yes
+				if !taken {
+					line, taken = d.nextLine()
+				}
+				return taken
 			}
-			return true
+			if (d.lineAdded.await(ctx, d.ctx, take) != nil && !take()) || !yield(line) {
+				return
+			}
 		}
-		for (d.lineAdded.await(ctx, d.ctx, next) == nil || next()) && yield(line) {
-		}
+	}
+}
+
+func (d *delegate) nextLine() (line LogLine, ok bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.droppedLines > 0:
+		line = LogLine{Time: time.Now(), Level: hclog.Warn, Task: -1, Message: fmt.Sprintf("%d log lines were dropped unread", d.droppedLines)}
+		d.droppedLines = 0
+		return line, true
+	case len(d.lines) > 0:
+		return d.takeLine(), true
+	default:
+		return line, false
 	}
 }

@@ -113,7 +113,8 @@ func (d *delegate) await(ctx context.Context, changed *signal, done func() bool)
 	if done() {
 		return nil
 	}
-	if task := cmp.Or(d.client.task, actors.RunningIn(ctx)); task != nil {
+	// The caller comes first: a session that enter has opened belongs to the instance, which has no slot.
+	if task := cmp.Or(actors.RunningIn(ctx), d.client.task); task != nil {
 		defer task.Lend()()
 	}
 	return changed.await(ctx, d.ctx, done)

@@ -10,9 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/actors/slots"
-	"github.com/actorgrid/actorgrid/actors/worker"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -28,6 +26,7 @@ type world struct {
 	nodes     []*modelNode
 	sessions  map[string]*modelSession
 	enterTime time.Duration
+	nest      func(*messages.Policy) // gives nested sessions their options
 }
 
 type event struct {
@@ -95,65 +94,48 @@ func (w *world) wait(d time.Duration) {
 	w.run(func() bool { return passed })
 }
 
+// alarm calls ring at the earliest time that it has been set to.
+func (w *world) alarm(at *time.Time, wake time.Time, ring func()) {
+	if !wake.IsZero() && (!at.After(w.now) || wake.Before(*at)) {
+		*at = wake
+		w.after(wake.Sub(w.now), ring)
+	}
+}
+
 type modelNode struct {
 	Node
 	*world
-	pool      *slots.Pool
-	dead      bool
-	attached  map[string]*Session // which generation of each session
-	life      int                 // of the worker
-	instances map[uint64]*modelInstance
-	runs      map[uint32]*modelRun
-	enters    int
-}
-
-type modelInstance struct {
-	session   *modelSession
-	applied   []uint64
-	running   int
-	preparing bool
-}
-
-type modelRun struct {
-	number  uint64
-	current int64
-	cut     bool
+	pool     *slots.Pool
+	wakeAt   time.Time
+	dead     bool
+	attached map[string]*Session // which generation of each session
+	modelWorker
+	enters, kills int
 }
 
 func (w *world) addNode(slotCount int) {
 	name := fmt.Sprint("node", len(w.nodes))
 	n := &modelNode{
 		Node: Node{ID: name, Name: name, Slots: slotCount}, world: w, pool: slots.NewPool(slotCount),
-		attached: map[string]*Session{}, instances: map[uint64]*modelInstance{}, runs: map[uint32]*modelRun{},
+		attached: map[string]*Session{},
 	}
+	n.endWorker()
 	w.nodes = append(w.nodes, n)
 }
 
 func (n *modelNode) kill() {
 	n.dead = true
-	n.life++
+	n.endWorker()
 	for _, name := range slices.Sorted(maps.Keys(n.sessions)) {
 		s := n.sessions[name]
 		core := s.core
 		n.send(n.ID+name, func() {
-			if s.core == core && core.host(n.ID) != nil {
+			if s.core == core && core != nil && core.host(n.ID) != nil {
 				core.Lost(n.ID, errors.New("killed"), n.now)
 				s.decide()
 			}
 		})
 	}
-}
-
-func (n *modelNode) crashWorker() {
-	exit := &process.Exit{Started: true, Cause: &messages.Error{Message: "crash"}, Notes: map[int]uint64{}}
-	for slot, r := range n.runs {
-		exit.Notes[int(slot)] = uint64(r.current)
-	}
-	n.life++
-	clear(n.runs)
-	clear(n.instances)
-	n.pool.Crashed(exit, n.now)
-	n.decide()
 }
 
 // fromSession is the pool actor's part.
@@ -184,12 +166,24 @@ func (n *modelNode) fromSession(s *modelSession, core *Session, message messages
 	case *messages.Terminated:
 		delete(n.attached, s.name)
 		n.pool.Orphan(s.name)
+	case *messages.Close:
+		delete(n.attached, s.name)
+		n.pool.Close(s.name)
 	}
 	n.decide()
 }
 
 func (n *modelNode) decide() {
-	for _, action := range slices.Clone(n.pool.Decide(n.now).Actions) {
+	if n.dead {
+		return
+	}
+	decision := n.pool.Decide(n.now)
+	n.alarm(&n.wakeAt, decision.Wake, n.decide)
+	if decision.Kill {
+		n.kills++
+		n.inWorker(0, n.crashWorker)
+	}
+	for _, action := range decision.Actions {
 		if action.Session == "" {
 			n.inWorker(0, func() { n.work(action.Message) })
 			continue
@@ -204,105 +198,14 @@ func (n *modelNode) decide() {
 	}
 }
 
-// inWorker does something later, unless the worker has died by then.
-func (n *modelNode) inWorker(d time.Duration, do func()) {
-	life := n.life
-	n.after(d+10*time.Microsecond, func() {
-		if n.life == life {
-			do()
-		}
-	})
-}
-
-func (n *modelNode) work(message messages.Message) {
-	switch m := message.(type) {
-	case *messages.Prepare:
-		n.prepare(m)
-	case *messages.Run:
-		i := n.instances[m.Instance]
-		if n.runs[m.Slot] != nil || i.preparing || (i.session.perSlot && i.running > 0) {
-			n.Fatalf("%s: a run overlaps other work on slot %d or instance %+v", n.Name, m.Slot, i)
-		}
-		i.running++
-		r := &modelRun{number: m.Number}
-		n.runs[m.Slot] = r
-		var tasks messages.Backlog
-		tasks.Insert(m.Spans...)
-		n.step(m.Slot, r, i, &tasks, &messages.Ran{Number: m.Number})
-	case *messages.Cut:
-		if r := n.runs[m.Slot]; r != nil && r.number == m.Number {
-			r.cut = true
-		}
-	}
-}
-
-func (n *modelNode) prepare(m *messages.Prepare) {
-	i := n.instances[m.Instance]
-	if i == nil {
-		i = &modelInstance{session: n.sessions[m.Service]}
-		n.instances[m.Instance] = i
-	}
-	if i.running > 0 || i.preparing {
-		n.Fatalf("%s: an update overlaps other work on %+v", n.Name, i)
-	}
-	answer := &messages.Prepared{Instance: m.Instance}
-	if m.Common != nil {
-		i.applied, answer.EnterNanos = nil, int64(n.enterTime)
-		n.enters++
-	}
-	for _, update := range m.Updates {
-		i.applied = append(i.applied, update.Version)
-	}
-	i.preparing, answer.Version = true, i.version()
-	n.inWorker(time.Duration(answer.EnterNanos), func() {
-		i.preparing = false
-		n.pool.Prepared(answer, n.now)
-		n.decide()
-	})
-}
-
-func (i *modelInstance) version() uint64 { return slices.Max(append([]uint64{0}, i.applied...)) }
-
-// step runs a run's next task, and overruns as the real worker does.
-func (n *modelNode) step(slot uint32, r *modelRun, i *modelInstance, tasks *messages.Backlog, ran *messages.Ran) {
-	r.current = tasks.Take(1, 1, i.version())[0].First
-	task := i.session.tasks[r.current]
-	if !slices.Equal(i.applied, i.session.states[i.version()]) {
-		n.Fatalf("%s: an instance has applied %v, want %v", n.Name, i.applied, i.session.states[i.version()])
-	}
-	if task.poison {
-		n.inWorker(0, n.crashWorker)
-		return
-	}
-	if left := 2*worker.RunTime - time.Duration(ran.Nanos); left < task.length && !r.cut {
-		n.inWorker(left, func() {
-			r.cut = true
-			n.pool.Ran(&messages.Ran{Number: r.number, Results: ran.Results, Running: &messages.Range{First: r.current, Count: 1}}, n.now)
-			ran.Results = nil
-			n.decide()
-		})
-	}
-	n.inWorker(task.length, func() {
-		ran.Nanos += int64(task.length)
-		i.session.slotTime += task.length
-		ran.Results = append(ran.Results, &messages.Span{First: r.current, Count: 1, Version: i.version(), Packed: []byte{0}})
-		if tasks.Count() > 0 && !r.cut {
-			n.step(slot, r, i, tasks, ran)
-			return
-		}
-		i.running--
-		delete(n.runs, slot)
-		n.pool.Ran(ran, n.now)
-		n.decide()
-	})
-}
-
 // modelSession is a client with its session actor.
 type modelSession struct {
 	*world
-	name            string
+	name, service   string
+	policy          *messages.Policy
 	pinned, perSlot bool
-	core            *Session
+	core            *Session // nil once it has ended
+	whenDone        func()
 	generation      uint64
 	wakeAt          time.Time
 
@@ -315,36 +218,63 @@ type modelSession struct {
 }
 
 type modelTask struct {
-	length            time.Duration
-	version           uint64
-	poison, cancelled bool
-	answered          bool
+	length   time.Duration
+	input    string
+	poison   bool // it crashes the worker
+	stubborn bool // it ignores its context
+	// Its first runs fail, or take an hour.
+	failingRuns, slowRuns int
+	// It runs these in a session of its own, and waits for them, before it takes its length.
+	children []modelTask
+	forks    bool
+	// poisonWhileWaiting crashes the worker this long after it has lent its slot.
+	poisonWhileWaiting time.Duration
+	doomed             bool // its result is to be an error
+
+	version             uint64
+	starts              []time.Time
+	cancelled, answered bool
+	result              *messages.Span
 }
 
 func (w *world) open(name string, pinned, perSlot bool) *modelSession {
-	s := &modelSession{world: w, name: name, pinned: pinned, perSlot: perSlot, states: [][]uint64{nil}, byNode: map[string]int{}}
-	w.sessions[name] = s
+	return w.begin(&modelSession{name: name, pinned: pinned, perSlot: perSlot, policy: &messages.Policy{}})
+}
+
+func (w *world) openWith(name string, policy *messages.Policy) *modelSession {
+	return w.begin(&modelSession{name: name, policy: policy})
+}
+
+func (w *world) begin(s *modelSession) *modelSession {
+	if s.world, s.byNode = w, map[string]int{}; s.service == "" {
+		s.service, s.states = s.name, [][]uint64{nil}
+	}
+	w.sessions[s.name] = s
 	s.rebuild()
 	return s
 }
 
+// end tells the pools of a Close, or that the session actor has Terminated.
+func (s *modelSession) end(news messages.Message) {
+	core := s.core
+	if s.core = nil; core == nil {
+		return
+	}
+	for _, n := range s.nodes {
+		s.send(s.name+n.ID, func() { n.fromSession(s, core, news) })
+	}
+}
+
 // rebuild replaces the session actor, as the client does when its node dies.
 func (s *modelSession) rebuild() {
-	for _, n := range s.nodes {
-		old := s.core
-		s.send(s.name+n.ID, func() {
-			if old != nil {
-				n.fromSession(s, old, &messages.Terminated{})
-			}
-		})
-	}
+	s.end(&messages.Terminated{})
 	version := s.history.Latest()
 	if s.pinned && s.unanswered.Count() > 0 {
 		version = s.unanswered.Front().Version
 	}
 	s.history.Advance(version)
 	s.core = New(&messages.Open{
-		Session: s.name, Generation: s.generation, Service: &messages.Signature{Name: s.name}, Common: &messages.Data{},
+		Session: s.name, Generation: s.generation, Service: &messages.Signature{Name: s.service}, Common: &messages.Data{}, Policy: s.policy,
 		Pinned: s.pinned, Version: version, Warm: slices.Sorted(maps.Keys(s.byNode)),
 	}, &messages.Limits{Payload: 100, CommonData: 100})
 	s.generation++
@@ -371,10 +301,20 @@ func (s *modelSession) tell(err error) {
 }
 
 func (s *modelSession) submit(count int, length time.Duration) {
+	s.submitAll(slices.Repeat([]modelTask{{length: length}}, count)...)
+}
+
+func (s *modelSession) submitOne(task modelTask) *modelTask {
+	s.submitAll(task)
+	return s.tasks[len(s.tasks)-1]
+}
+
+func (s *modelSession) submitAll(tasks ...modelTask) {
 	span := &messages.Span{First: int64(len(s.tasks)), Version: s.history.Latest()}
-	for range count {
-		span.Add(nil)
-		s.tasks = append(s.tasks, &modelTask{length: length, version: span.Version})
+	for _, task := range tasks {
+		span.Add([]byte(task.input))
+		task.version = span.Version
+		s.tasks = append(s.tasks, &task)
 	}
 	s.unanswered.Insert(span)
 	s.tell(s.core.Submit([]*messages.Span{span}))
@@ -403,6 +343,9 @@ func (s *modelSession) cancel(first, count int64) {
 func (s *modelSession) done() bool { return s.unanswered.Count() == 0 }
 
 func (s *modelSession) decide() {
+	if s.core == nil {
+		return
+	}
 	var living []Node
 	for _, n := range s.nodes {
 		if !n.dead {
@@ -422,9 +365,10 @@ func (s *modelSession) decide() {
 			s.send(s.name+action.Node, func() { s.nodes[at].fromSession(s, core, action.Message) })
 		}
 	}
-	if wake := decision.Wake; !wake.IsZero() && (!s.wakeAt.After(s.now) || wake.Before(s.wakeAt)) {
-		s.wakeAt = wake
-		s.after(wake.Sub(s.now), s.decide)
+	s.alarm(&s.wakeAt, decision.Wake, s.decide)
+	if done := s.whenDone; done != nil && s.done() {
+		s.whenDone = nil
+		done()
 	}
 }
 
@@ -436,12 +380,12 @@ func (s *modelSession) receive(results *messages.Results) {
 			case task.cancelled:
 			case task.answered:
 				s.Fatalf("%s: task %d has a second result", s.name, span.First)
-			case task.poison != (span.Error != nil):
-				s.Fatalf("%s: task %d, %+v, ended with error %v", s.name, span.First, task, span.Error)
+			case (task.poison || task.doomed) != (span.Error != nil):
+				s.Fatalf("%s: task %d ended with error %v: %+v", s.name, span.First, span.Error, task)
 			case span.Version < task.version || (s.pinned && span.Version != task.version):
 				s.Fatalf("%s: task %d was submitted at version %d and saw %d", s.name, span.First, task.version, span.Version)
 			}
-			task.answered = true
+			task.answered, task.result = true, span
 			s.byNode[results.Node]++
 		}
 	}

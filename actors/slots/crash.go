@@ -13,9 +13,13 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// maxBereavements is how often a task may be lost to its own children, who
-// take a few crashes each to convict. It ends the search if they are new every time.
-const maxBereavements = 20
+const (
+	// maxBereavements is how often a task may be lost while it waits, with no culprit
+	// found meanwhile. It ends the search among children who are new every time.
+	maxBereavements = 20
+	// waitAlone is how long a suspect that waits keeps others that have crashed while waiting from joining it.
+	waitAlone = 10 * time.Second
+)
 
 // blame is an account's record of crashes. A child that takes its parent with
 // it comes back in a new session, so the record cannot be its tenant's.
@@ -25,6 +29,8 @@ type blame struct {
 
 type record struct {
 	strikes, bereavements int
+	convictions           int             // the pool's, at the last bereavement
+	unexplained           int             // crashes while it waited beside others, and nothing ran
 	cause                 *messages.Error // of the last crash that it was a suspect of
 }
 
@@ -34,15 +40,33 @@ type suspicion struct {
 	suspects       messages.Backlog
 	prepareCrashed bool
 	prepareStrikes int
+	prepareLosses  int    // crashes while it waited on the grid
 	crashTarget    uint64 // the version that was being prepared for
 }
 
-// identity names a single task: a nested one by its input, any other by its index.
+// identity names a single task: a nested one by all that it is given, any other by its index.
 func (t *tenant) identity(task *messages.Span) uint64 {
 	if t.depth() == 0 {
 		return uint64(task.First)
 	}
-	return xxhash.Sum64(task.Packed) ^ xxhash.Sum64String(t.attach.Service) + uint64(t.depth())
+	return t.setting(task.Version) ^ xxhash.Sum64(task.Packed)
+}
+
+// setting is a digest of a nested session's service, and of its common data at a version.
+func (t *tenant) setting(version uint64) uint64 {
+	digest := xxhash.New()
+	add := func(data *messages.Data) {
+		_, _ = digest.Write(data.GetInline())
+		_, _ = digest.Write(data.GetBlob().GetHashes())
+	}
+	_, _ = digest.WriteString(t.attach.Service)
+	add(t.attach.Common)
+	for _, update := range t.history.Live() {
+		if update.Version <= version {
+			add(update.Data)
+		}
+	}
+	return digest.Sum64() + uint64(t.depth())
 }
 
 func (t *tenant) record(task *messages.Span) *record {
@@ -60,32 +84,40 @@ func (t *tenant) record(task *messages.Span) *record {
 func (p *Pool) Crashed(exit *process.Exit, now time.Time) {
 	// In the order of their making, so that the same events give the same actions.
 	var runs []*run
-	guilty, anyStuck := map[*account]bool{}, false
+	guilty, stuck := map[string]bool{}, map[string]bool{} // by family
 	for _, number := range slices.Sorted(maps.Keys(p.runs)) {
 		r := p.runs[number]
-		runs, anyStuck = append(runs, r), anyStuck || r.stuck
-		if r.stuck || (!r.lent && !p.replacing) {
-			guilty[r.tenant.account] = true
+		if runs = append(runs, r); r.stuck {
+			stuck[r.tenant.account.family] = true
+		} else if !r.lent && !p.replacing {
+			guilty[r.tenant.account.family] = true
 		}
+	}
+	anyStuck := len(stuck) > 0
+	if anyStuck { // nothing else can be convicted, so nothing else counts against a parent
+		guilty = stuck
+	}
+	if p.replacing {
+		noteSetbacks(runs, now)
 	}
 	busy := p.busy()
 	alone := busy == 1 && !anyStuck
-	p.blameInstances(alone, exit.Cause, now)
+	p.blameInstances(alone, busy+len(runs) == 0, exit.Cause, now)
 
 	for _, r := range runs {
 		t := r.tenant
 		switch {
 		case r.unwanted():
 		case r.lent && busy == 0 && !anyStuck: // a goroutine that it has started may be the cause
-			t.accuse(r.tasks.TakeAll()[0], true, exit.Cause)
-		case r.lent && guilty[t.account]:
-			t.bereave(r.tasks.TakeAll()[0], exit.Cause)
+			p.accuseWaiting(t, r.tasks.TakeAll()[0], len(runs) == 1, exit.Cause)
+		case r.lent && guilty[t.account.family]:
+			p.bereave(t, r.tasks.TakeAll()[0], exit.Cause)
 		case !r.lent && !p.replacing:
 			suspect := r.tasks.Remove(int64(exit.Notes[int(r.slot)]), 1)
 			if len(suspect) == 0 { // blame something, or a crash between tasks could repeat for ever
 				suspect = r.tasks.Take(1, 1, math.MaxUint64)
 			}
-			t.accuse(suspect[0], alone, exit.Cause)
+			p.accuse(t, suspect[0], alone, exit.Cause)
 		}
 		t.queue.Insert(r.tasks.TakeAll()...)
 		p.unseat(r, now.Sub(r.since))
@@ -95,7 +127,8 @@ func (p *Pool) Crashed(exit *process.Exit, now time.Time) {
 	p.dying, p.replacing = false, false
 }
 
-func (p *Pool) blameInstances(alone bool, cause *messages.Error, now time.Time) {
+// blameInstances is told whether just one thing was busy, and whether nothing was there but instances.
+func (p *Pool) blameInstances(alone, deserted bool, cause *messages.Error, now time.Time) {
 	for _, id := range slices.Sorted(maps.Keys(p.instances)) {
 		i := p.instances[id]
 		t := i.tenant
@@ -107,13 +140,15 @@ func (p *Pool) blameInstances(alone bool, cause *messages.Error, now time.Time) 
 			continue
 		}
 		t.prepareCrashed, t.crashTarget = true, i.target
-		if alone {
+		if i.waits && !deserted {
+			t.prepareLosses++
+		} else if i.waits || alone {
 			t.prepareStrikes++
 		}
-		if t.prepareStrikes < process.MaxStrikes {
+		if t.prepareStrikes < process.MaxStrikes && t.prepareLosses < maxBereavements {
 			continue
 		}
-		t.prepareCrashed, t.prepareStrikes = false, 0
+		t.prepareCrashed, t.prepareStrikes, t.prepareLosses = false, 0, 0
 		culprit := process.Culprit(fmt.Sprintf("enter or Update of service %q", t.attach.Service), cause)
 		if i.target == 0 {
 			t.enterFailed(culprit, process.MaxStrikes, now)
@@ -128,12 +163,25 @@ func again(task *messages.Span) *messages.Span {
 	return &messages.Span{First: task.First, Count: 1, Version: task.Version, Packed: task.Packed, Attempts: task.Attempts + 1}
 }
 
-func (t *tenant) accuse(task *messages.Span, alone bool, cause *messages.Error) {
+func (p *Pool) accuse(t *tenant, task *messages.Span, alone bool, cause *messages.Error) {
 	known := t.record(task)
 	if known.cause = cause; alone {
-		known.strikes++
+		if known.strikes++; known.strikes == process.MaxStrikes {
+			p.convictions++
+		}
 	}
 	t.detain(again(task), known)
+}
+
+func (p *Pool) accuseWaiting(t *tenant, task *messages.Span, alone bool, cause *messages.Error) {
+	known := t.record(task)
+	if !alone {
+		known.unexplained++
+	}
+	if known.unexplained >= maxBereavements {
+		known.strikes = process.MaxStrikes
+	}
+	p.accuse(t, task, alone, cause)
 }
 
 func (t *tenant) detain(task *messages.Span, known *record) {
@@ -147,8 +195,11 @@ func (t *tenant) detain(task *messages.Span, known *record) {
 	}
 }
 
-func (t *tenant) bereave(task *messages.Span, cause *messages.Error) {
+func (p *Pool) bereave(t *tenant, task *messages.Span, cause *messages.Error) {
 	known := t.record(task)
+	if known.convictions != p.convictions {
+		known.convictions, known.bereavements = p.convictions, 0
+	}
 	if known.bereavements++; known.bereavements < maxBereavements {
 		t.queue.Insert(again(task))
 		return
@@ -163,21 +214,22 @@ func (t *tenant) screen(spans []*messages.Span) {
 		return
 	}
 	for _, rest := range spans {
+		setting := t.setting(rest.Version)
 		for rest != nil {
 			var task *messages.Span
 			task, rest = rest.Split(1, math.MaxInt)
-			if known := t.account.records[t.identity(task)]; known != nil && known.cause != nil {
+			if known := t.account.records[setting^xxhash.Sum64(task.Packed)]; known != nil && known.cause != nil {
 				t.detain(t.queue.Remove(task.First, 1)[0], known)
 			}
 		}
 	}
 }
 
-// busy counts the runs on slots and the Prepares under way.
+// busy counts the runs on slots, and the Prepares under way that have not had to wait on the grid.
 func (p *Pool) busy() int {
 	count := len(p.slots) - len(p.free)
 	for _, i := range p.instances {
-		if i.preparing {
+		if i.preparing && !i.waits {
 			count++
 		}
 	}
@@ -202,6 +254,9 @@ func (p *Pool) isolateSuspects(now time.Time) bool {
 		if t.suspects.Count() == 0 && (!t.prepareCrashed || (t.announced && t.queue.Count() == 0)) {
 			continue
 		}
+		if p.mustWaitAlone(t, now) {
+			continue
+		}
 		if p.busy() > 0 {
 			return true
 		}
@@ -215,4 +270,20 @@ func (p *Pool) isolateSuspects(now time.Time) bool {
 		}
 	}
 	return false
+}
+
+// mustWaitAlone holds back a suspect that has often been one of several waiting tasks
+// at a crash, while another waits. Only apart can the culprit be told from the rest.
+func (p *Pool) mustWaitAlone(t *tenant, now time.Time) bool {
+	task := t.suspects.Front()
+	if task == nil || t.record(task).unexplained < process.MaxStrikes {
+		return false
+	}
+	var latest time.Time
+	for _, r := range p.runs {
+		if r.suspect && r.lent && !r.unwanted() && r.depth >= t.depth() && r.began.After(latest) {
+			latest = r.began
+		}
+	}
+	return !p.reached(latest.Add(waitAlone), now)
 }

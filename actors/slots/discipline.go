@@ -16,6 +16,7 @@ const (
 	// frozenAfter is how long a worker may fail to do what needs none of users' code.
 	frozenAfter = 5 * time.Second
 	weighEvery  = 100 * time.Millisecond
+	maxSetback  = 24 * time.Hour // which keeps its sums from overflowing
 )
 
 // discipline deals with tasks that do not end when they should.
@@ -55,12 +56,14 @@ func (p *Pool) setDeadline(r *run, now time.Time) {
 		r.deadline = r.deadline.Add(frozenAfter)
 	}
 	p.watch(r)
+	p.wakeAt(r.deadline)
 }
 
-// interrupt cancels the run's task if it is among tasks.
+// interrupt cancels the run's task if it is among tasks. Its outcome is
+// discarded, or it could pass for that of a later attempt.
 func (p *Pool) interrupt(r *run, tasks []*messages.Range) {
 	r.cut = true
-	p.toWorker(&messages.Cut{Slot: r.slot, Number: r.number, Cancel: tasks, Discard: r.preempted})
+	p.toWorker(&messages.Cut{Slot: r.slot, Number: r.number, Cancel: tasks, Discard: true})
 	p.watch(r)
 }
 
@@ -71,6 +74,7 @@ func (p *Pool) preempt(r *run, now time.Time) {
 	}
 	r.preempted, r.stopped, r.stuckAt = true, now, now.Add(urgentWindDown)
 	p.interrupt(r, everything)
+	p.wakeAt(r.stuckAt)
 }
 
 // enforce times tasks out, takes their slots from those that are stuck, and replaces the worker to be rid of them.
@@ -94,7 +98,7 @@ func (p *Pool) enforce(now time.Time) {
 			r.tenant.queue.Insert(r.tasks.TakeAll()...)
 			p.activate(r.tenant)
 		}
-		if r.stuck {
+		if r.stuck && !p.mayHaveParent(r) && !p.stillInTheWay(r, now) {
 			wasted += now.Sub(r.stopped)
 		}
 		if r.stuck && !r.lent && p.reached(r.stuckAt.Add(frozenAfter), now) {
@@ -106,7 +110,7 @@ func (p *Pool) enforce(now time.Time) {
 		if wasted >= p.atStake(now) {
 			p.kill(true)
 		}
-		p.reached(now.Add(weighEvery), now)
+		p.wakeAt(now.Add(weighEvery))
 	}
 }
 
@@ -132,11 +136,50 @@ func (p *Pool) giveUpOn(r *run) {
 	p.activate(r.instance.tenant)
 }
 
-// atStake is the work that would have to be done again in a new worker.
+// mayHaveParent reports whether a task that may have caused the run is still
+// at work here. A new worker would start that again, and it the same children.
+func (p *Pool) mayHaveParent(child *run) bool {
+	if child.depth == 0 {
+		return false
+	}
+	for _, r := range p.runs {
+		if r.number < child.number && r.depth < child.depth && r.tenant.account.family == child.tenant.account.family && !r.unwanted() {
+			return true
+		}
+	}
+	return false
+}
+
+// stillInTheWay reports whether a preempted run's betters have work here, or had just now.
+// In a new worker it could start before them, and be preempted and stuck again.
+func (p *Pool) stillInTheWay(r *run, now time.Time) bool {
+	if !r.preempted {
+		return false
+	}
+	return !p.reached(r.stopped.Add(cancelWindDown), now) || slices.ContainsFunc(p.active, func(t *tenant) bool {
+		return t.account.priority > r.tenant.account.priority && (t.queue.Count() > 0 || len(t.runs) > t.stuckRuns())
+	})
+}
+
+// noteSetbacks is called when the worker has been replaced.
+func noteSetbacks(runs []*run, now time.Time) {
+	lost := map[*tenant]time.Duration{}
+	for _, r := range runs {
+		if !r.unwanted() {
+			lost[r.tenant] = max(lost[r.tenant], now.Sub(r.began))
+		}
+	}
+	for t, longest := range lost {
+		t.setback, t.longestLost = min(2*t.setback+longest, maxSetback), max(t.longestLost, longest)
+	}
+}
+
+// atStake is the work that would have to be done again in a new worker. What earlier
+// ones have cost counts too, so that a long task ends even if others keep getting stuck.
 func (p *Pool) atStake(now time.Time) (work time.Duration) {
 	for _, r := range p.runs {
 		if !r.unwanted() {
-			work += now.Sub(r.began)
+			work += now.Sub(r.began) + r.tenant.setback
 		}
 	}
 	for _, i := range p.instances {

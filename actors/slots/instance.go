@@ -25,6 +25,7 @@ type instance struct {
 
 	preparing      bool
 	preparingSince time.Time
+	waits          bool   // on the grid, perhaps for tasks that this pool has
 	target         uint64 // the version that it is being prepared for
 
 	cost      time.Duration // of entering it
@@ -134,7 +135,7 @@ func (p *Pool) prepareAlone(t *tenant, now time.Time) bool {
 	}
 	if at := slices.IndexFunc(t.instances, func(i *instance) bool { return len(i.runs) == 0 }); at >= 0 {
 		p.advance(t.instances[at], now)
-		return t.instances[at].preparing
+		return t.instances[at].preparing && !t.instances[at].waits
 	}
 	if (len(t.instances) > 0 && !t.perSlot) || !p.reached(t.entering.retryAt, now) {
 		return false
@@ -182,6 +183,9 @@ func (p *Pool) Prepared(m *messages.Prepared, now time.Time) {
 	if i == nil {
 		return // its session has closed meanwhile
 	}
+	if i.waits = m.Waits; m.Waits {
+		return
+	}
 	t := i.tenant
 	i.preparing, i.entered, i.version, i.idleSince = false, true, m.Version, now
 	if m.Error != nil {
@@ -191,7 +195,7 @@ func (p *Pool) Prepared(m *messages.Prepared, now time.Time) {
 		return
 	}
 	if m.Error != nil || m.Version >= t.crashTarget { // a long log takes several Prepares, and only one may be fatal
-		t.prepareCrashed, t.prepareStrikes = false, 0
+		t.prepareCrashed, t.prepareStrikes, t.prepareLosses = false, 0, 0
 	}
 	switch {
 	case m.Error != nil && m.Version == 0:

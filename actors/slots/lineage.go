@@ -26,7 +26,7 @@ func (p *Pool) join(t *tenant, m *messages.Attach) {
 	t.lineage.tenants = append(t.lineage.tenants, t)
 }
 
-// leave passes a tenant's instances on to forks that can use them, and discards the rest.
+// leave passes a tenant's instances on to kin that can use them, and discards the rest.
 func (p *Pool) leave(t *tenant) {
 	l := t.lineage
 	if l.tenants = without(l.tenants, t); len(l.tenants) == 0 {
@@ -34,6 +34,9 @@ func (p *Pool) leave(t *tenant) {
 	}
 	for _, i := range slices.Clone(t.instances) {
 		heir := slices.IndexFunc(l.tenants, func(fork *tenant) bool { return fork.isFork() && fork.attach.Version == i.heading() })
+		if heir < 0 && t.perSlot { // or each fork would enter instances of its own
+			heir = slices.IndexFunc(l.tenants, func(origin *tenant) bool { return origin.attached() && origin.history.Version() == i.heading() })
+		}
 		if heir < 0 {
 			p.discard(i)
 			continue

@@ -56,6 +56,8 @@ type Pool struct {
 	discipline
 	// isolated is the run of a suspect, beside which nothing may start.
 	isolated *run
+	// convictions counts the tasks that have been failed for crashes.
+	convictions int
 
 	instances map[uint64]*instance
 	lineages  map[lineageKey]*lineage
@@ -159,10 +161,14 @@ func (p *Pool) reached(at, now time.Time) bool {
 	if !now.Before(at) {
 		return true
 	}
+	p.wakeAt(at)
+	return false
+}
+
+func (p *Pool) wakeAt(at time.Time) {
 	if wake := p.decision.Wake; wake.IsZero() || at.Before(wake) {
 		p.decision.Wake = at
 	}
-	return false
 }
 
 func without[T comparable](list []T, item T) []T {

@@ -17,6 +17,7 @@ type run struct {
 	tenant   *tenant
 	instance *instance
 	tasks    messages.Backlog // those still wanted and unanswered
+	depth    uint32           // of its session, which may close before the run ends
 	began    time.Time
 	answered int64
 	busy     time.Duration // on slots that it has given up
@@ -36,7 +37,7 @@ var everything = []*messages.Range{{Count: math.MaxInt64}}
 
 func (p *Pool) start(t *tenant, i *instance, tasks []*messages.Span, now time.Time) *run {
 	p.lastRun++
-	r := &run{number: p.lastRun, tenant: t, instance: i, began: now}
+	r := &run{number: p.lastRun, tenant: t, instance: i, depth: t.depth(), began: now}
 	r.tasks.Insert(tasks...)
 	p.runs[r.number] = r
 	t.runs = append(t.runs, r)
@@ -99,6 +100,9 @@ func (p *Pool) Ran(m *messages.Ran, now time.Time) {
 		t.answer(m.Results...)
 	}
 	if !r.abandoned && m.Running == nil && r.answered > 0 {
+		if now.Sub(r.began) >= t.longestLost {
+			t.setback, t.longestLost = 0, 0
+		}
 		t.pace.Add(r.answered, r.busy)
 		t.report.Ran += r.answered
 		t.report.BusyNanos += int64(r.busy)

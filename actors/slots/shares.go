@@ -93,25 +93,35 @@ func (p *Pool) apportion() {
 	p.round++
 	p.contending = p.contending[:0]
 	for _, t := range p.active {
-		a, l := t.account, t.account.level
-		if a.round == p.round || (t.queue.Count() == 0 && len(t.runs) == 0) {
-			continue
+		// One that waits for its client or its children is idle, or it would save up time and then starve the others.
+		if len(t.account.seated) > 0 || (t.queue.Count() > 0 && !p.throttled(t)) {
+			p.contend(t.account)
 		}
-		if a.round+1 != p.round {
-			a.used = max(a.used, l.clock)
-		}
-		if a.round = p.round; l.round != p.round {
-			l.round, l.weight, l.seated = p.round, 0, 0
-			p.contending = append(p.contending, l)
-		}
-		l.weight += int(a.weight)
-		l.seated += len(a.seated)
+	}
+	for _, r := range p.resuming {
+		p.contend(r.tenant.account)
 	}
 	slices.SortFunc(p.contending, func(a, b *level) int { return cmp.Compare(b.priority, a.priority) })
 	slots := len(p.slots)
 	for _, l := range p.contending {
 		l.slots, slots = slots, slots-l.seated
 	}
+}
+
+func (p *Pool) contend(a *account) {
+	if a.round == p.round {
+		return
+	}
+	l := a.level
+	if a.round+1 != p.round {
+		a.used = max(a.used, l.clock)
+	}
+	if a.round = p.round; l.round != p.round {
+		l.round, l.weight, l.seated = p.round, 0, 0
+		p.contending = append(p.contending, l)
+	}
+	l.weight += int(a.weight)
+	l.seated += len(a.seated)
 }
 
 // share is the account's fair number of slots, or what it would be if it wanted any.
@@ -175,10 +185,14 @@ func (a *account) usedBy(now time.Time) time.Duration {
 
 // runnable returns the instance on which the tenant could start its next task, or nil.
 func (p *Pool) runnable(t *tenant) *instance {
-	if t.unreceived >= resultCredit || len(t.runs) >= p.maxRuns(t) {
+	if p.throttled(t) {
 		return nil
 	}
 	return t.readyFor(t.queue.Front())
+}
+
+func (p *Pool) throttled(t *tenant) bool {
+	return t.unreceived >= resultCredit || len(t.runs) >= p.maxRuns(t)
 }
 
 // maxRuns is lower for a service whose every run needs an instance of its own.
@@ -238,15 +252,19 @@ func (p *Pool) makeWay(now time.Time) {
 		}
 		policy := t.attach.Policy
 		preempts := policy.GetPreempts() && p.reached(t.starvedSince.Add(time.Duration(policy.GraceNanos)), now)
-		for _, r := range lower {
-			if r.tenant.account.priority < t.account.priority {
-				p.cutShort(r)
+		lower = slices.DeleteFunc(lower, func(r *run) bool {
+			if r.tenant.account.priority >= t.account.priority {
+				return false
 			}
-		}
-		for ; preempts && wanted > 0 && len(lower) > 0 && lower[0].tenant.account.priority < t.account.priority; wanted-- {
-			p.preempt(lower[0], now)
-			lower = lower[1:]
-		}
+			p.cutShort(r)
+			// To cancel a task that may be its parent would close the session, again and again.
+			if !preempts || wanted == 0 || (r.tenant.account.family == t.account.family && r.depth < t.depth()) {
+				return false
+			}
+			p.preempt(r, now)
+			wanted--
+			return true
+		})
 	}
 }
 

@@ -18,6 +18,8 @@ type tenant struct {
 	instances []*instance
 	runs      []*run
 	pace      messages.Pace
+	// Setback doubles each time a new worker costs it a run, until one outlasts the longest that was lost.
+	setback, longestLost time.Duration
 
 	active, crowdedOut bool // it is on the pool's list of that name
 }
@@ -74,6 +76,9 @@ func (p *Pool) Close(session string) {
 	t := p.tenants[session]
 	p.leave(t)
 	p.dismiss(t.account)
+	if t.crowdedOut {
+		p.crowdedOut = without(p.crowdedOut, t)
+	}
 	delete(p.tenants, session)
 }
 
@@ -100,23 +105,28 @@ func (p *Pool) Update(session string, update *messages.Update) error {
 	return nil
 }
 
-// freeReplaced lets go of the updates that no running task has seen.
+// freeReplaced lets go of the updates that no task can fork with any more.
 func (p *Pool) freeReplaced(t *tenant) {
 	if len(t.replaced) == 0 {
 		return
 	}
-	seen := uint64(0)
-	for _, r := range t.runs {
-		if !r.stuck {
-			seen = max(seen, r.instance.version)
+	replacedAt := t.history.Live()[0].Version
+	for at, update := range slices.Backward(t.replaced) {
+		if !t.usesVersion(update.Version, replacedAt) {
+			p.decision.Freed = append(p.decision.Freed, Freed{t.attach.Session, update.Data})
+			t.replaced[at] = nil
+		}
+		if update.Replace {
+			replacedAt = update.Version
 		}
 	}
-	t.replaced = slices.DeleteFunc(t.replaced, func(update *messages.Update) bool {
-		if update.Version > seen {
-			p.decision.Freed = append(p.decision.Freed, Freed{t.attach.Session, update.Data})
-		}
-		return update.Version > seen
-	})
+	t.replaced = without(t.replaced, nil)
+}
+
+// usesVersion reports whether a task runs, or on an instance that lags may yet run, at a version in the range.
+func (t *tenant) usesVersion(from, before uint64) bool {
+	within := func(i *instance) bool { return from <= i.heading() && i.heading() < before }
+	return slices.ContainsFunc(t.instances, within) || slices.ContainsFunc(t.runs, func(r *run) bool { return !r.stuck && within(r.instance) })
 }
 
 // Stored says that one of a session's blobs is now complete.

@@ -16,10 +16,14 @@ import (
 // instance is a warm instance. The slot pool never lets a Prepare overlap
 // other work on it; the lock only orders their memory.
 type instance struct {
+	id      uint64
 	service string
 	ctx     context.Context // ends when it leaves
 	scope   *scope
 	busy    sync.WaitGroup
+	// preparing is set from the start of a Prepare until it ends, or has said that it waits.
+	preparing bool
+	saying    sync.Mutex // guards it, and orders what is said
 
 	mu      sync.RWMutex
 	entered actors.Entered
@@ -39,20 +43,34 @@ type commonData struct {
 func (w *worker) prepare(m *messages.Prepare) {
 	i := w.instances[m.Instance]
 	if i == nil {
-		i = &instance{service: m.Service, scope: w.newScope(context.Background(), nil, actors.Situation{})}
+		i = &instance{id: m.Instance, service: m.Service, scope: w.newScope(context.Background(), nil, actors.Situation{})}
+		i.scope.instance = i
 		i.ctx = context.WithValue(i.scope.ctx, actors.RunningKey{}, i.scope)
 		w.mu.Lock()
 		w.instances[m.Instance] = i
 		w.mu.Unlock()
 	}
+	i.saying.Lock()
+	i.preparing = true
+	i.saying.Unlock()
 	i.busy.Go(func() {
 		i.mu.Lock()
 		answer := &messages.Prepared{Instance: m.Instance}
 		answer.Error = w.advance(i, m, answer)
 		answer.Version = i.version
 		i.mu.Unlock()
-		w.control.Send(messages.Frame{Body: answer})
+		w.tell(i, answer)
 	})
+}
+
+// tell passes on the end of a Prepare, and the first of its waits.
+func (w *worker) tell(i *instance, news *messages.Prepared) {
+	i.saying.Lock()
+	defer i.saying.Unlock()
+	if i.preparing || !news.Waits {
+		i.preparing = false
+		w.control.Send(messages.Frame{Body: news})
+	}
 }
 
 // advance leaves i.version at the version that it reached or failed at.

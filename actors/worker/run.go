@@ -78,17 +78,18 @@ func (r *run) Value(key any) any {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.scope.Load() == nil {
-		i := r.instance
-		s := r.slot.worker.newScope(cmp.Or(r.timed, r.Context), r, actors.Situation{
-			Session: r.order.Session, Service: i.service, Policy: r.order.Policy, Index: r.current, Attempt: int(r.attempts) + 1,
+	s := r.scope.Load()
+	// One for an earlier task is from a goroutine that it has left behind, and ends with the run.
+	if s == nil || s.situation.Index != r.current {
+		s = r.slot.worker.newScope(cmp.Or(r.timed, r.Context), r, actors.Situation{
+			Session: r.order.Session, Service: r.instance.service, Policy: r.order.Policy, Index: r.current, Attempt: int(r.attempts) + 1,
 			Common: r.data.common, Updates: r.data.updates,
 		})
 		if r.scope.Store(s); r.finished {
 			_ = s.end() // it owns nothing yet
 		}
 	}
-	return r.scope.Load()
+	return s
 }
 
 func (r *run) execute() {
@@ -169,7 +170,7 @@ func (r *run) record(o outcome, next int64, nextSpan *messages.Span) (goOn bool)
 	r.add(o)
 	goOn = nextSpan != nil && !r.cut && r.bytes < RunBytes
 	if goOn {
-		r.current, r.attempts = next, nextSpan.Attempts
+		r.current, r.attempts, r.timed = next, nextSpan.Attempts, nil
 	}
 	r.finished = !goOn
 	r.mu.Unlock()

@@ -24,7 +24,8 @@ const (
 // scope is what users' code finds in its context: an actors.Running. A task gets one only if it looks.
 type scope struct {
 	worker    *worker
-	run       *run // nil for an instance
+	run       *run      // of a task
+	instance  *instance // or else whose enter or Update it is for
 	situation actors.Situation
 	ctx       context.Context
 	cancel    context.CancelFunc
@@ -82,6 +83,7 @@ func (s *scope) Shared(create func() io.Closer) io.Closer { return s.worker.shar
 
 func (s *scope) Lend() (resume func()) {
 	if s.run == nil {
+		s.worker.tell(s.instance, &messages.Prepared{Instance: s.instance.id, Waits: true})
 		return func() {}
 	}
 	return s.run.lend(s.ctx)

@@ -49,7 +49,8 @@ func (s *slot) handle(frame messages.Frame) error {
 	return nil
 }
 
-func (s *slot) cut(m *messages.Cut) {
+// cut reports whether the run is the slot's latest.
+func (s *slot) cut(m *messages.Cut) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -57,5 +58,7 @@ func (s *slot) cut(m *messages.Cut) {
 		s.early = append(s.early, m)
 	case m.Number == s.run.number:
 		s.run.cutShort(m)
+		return true
 	}
+	return false
 }

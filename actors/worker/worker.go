@@ -88,10 +88,12 @@ func (w *worker) handle(ctx context.Context, message messages.Message, isolated 
 			go limitMemory(ctx, m.MaxMemory)
 		}
 	case *messages.Cut:
+		// In this order, since a run can move from its slot to those that are lent at any moment.
+		if w.slots[m.Slot].cut(m) {
+			break
+		}
 		if r, lent := w.lent.Load(m.Number); lent {
 			r.(*run).cutShort(m)
-		} else {
-			w.slots[m.Slot].cut(m)
 		}
 	case *messages.Resume:
 		if r, lent := w.lent.Load(m.Number); lent {
