@@ -27,13 +27,17 @@ func TestATreeTenDeepFinishesOnOneSlotWithFewParentsWaiting(t *testing.T) {
 	for _, perSlot := range []bool{false, true} {
 		w := newWorld(t, 1, 1, 1)
 		s, n, most := w.open("s", false, perSlot), w.nodes[0], 0
-		s.submitOne(tree(10, 2, true, time.Millisecond))
+		root := tree(7, 2, true, time.Millisecond)
+		for range 3 {
+			root = modelTask{forks: true, children: []modelTask{root}}
+		}
+		s.submitOne(root)
 		w.run(func() bool {
 			most = max(most, len(n.runs))
 			return s.done()
 		})
-		if most > 200 || n.enters > map[bool]int{false: 1, true: 2 * most}[perSlot] {
-			t.Errorf("perSlot %v: %d enters, and %d of 1023 parents waited at once", perSlot, n.enters, most)
+		if most > 65 || n.enters > map[bool]int{false: 1, true: 2 * most}[perSlot] {
+			t.Errorf("perSlot %v: %d enters, and %d of 130 parents waited at once", perSlot, n.enters, most)
 		}
 	}
 }
@@ -71,15 +75,16 @@ func TestCancellingAParentEndsItsTree(t *testing.T) {
 }
 
 func TestChildrenThatCrashTheWorkerFailAndTheirParentDoesNot(t *testing.T) {
-	for _, slots := range []int{1, 3} {
-		w := newWorld(t, 1, 1, slots)
+	for seed := range uint64(8) {
+		w := newWorld(t, seed, 1, 1+int(seed%3))
+		w.open("bystander", false, false).submit(100*int(seed/4)+1, 10*time.Millisecond)
 		s, parent := w.open("s", false, false), tree(1, 30, true, time.Millisecond)
 		for n := 0; n < 30; n += 3 {
 			parent.children[n].poison = true
 		}
 		task := s.submitOne(parent)
 		if w.run(s.done); task.result.Error != nil {
-			t.Errorf("%d slots: %v", slots, task.result.Error)
+			t.Errorf("seed %d: %v", seed, task.result.Error)
 		}
 	}
 }

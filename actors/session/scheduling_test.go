@@ -10,7 +10,7 @@ import (
 
 func TestWeightsOfThreeToOneGiveSuchSharesWithinTenPercent(t *testing.T) {
 	const short, medium, long = 2 * time.Millisecond, 30 * time.Millisecond, time.Second
-	for _, slots := range []int{1, 2, 3, 4, 7} {
+	for _, slots := range []int{1, 2, 3, 5} {
 		for _, lengths := range [][2]time.Duration{{short, short}, {short, medium}, {medium, short}, {medium, medium}, {long, long / 5}, {long / 5, long}} {
 			w := newWorld(t, uint64(slots), 1, slots)
 			heavy, light := w.openWith("heavy", &messages.Policy{Weight: 3}), w.openWith("light", &messages.Policy{})

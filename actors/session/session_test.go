@@ -34,7 +34,7 @@ func TestEveryTaskGetsOneResultOfTheRightVersionWhateverHappens(t *testing.T) {
 				case roll == 17 && seed%2 == 0:
 					s.submit(1, 0)
 					s.tasks[len(s.tasks)-1].poison = true
-				case roll == 18 && seed%2 == 1 && crashes < 2 && !n.dead: // a third could fail an innocent task
+				case roll == 18 && seed%2 == 1 && crashes < 2 && !n.dead && !n.down: // a third could fail an innocent task
 					crashes++
 					n.crashWorker()
 				}

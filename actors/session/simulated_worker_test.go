@@ -15,6 +15,7 @@ import (
 // modelWorker is the part of a modelNode that a crash ends. It fails the test if its pool asks for what a real one must not get.
 type modelWorker struct {
 	life      int
+	down      bool
 	instances map[uint64]*modelInstance
 	runs      map[uint64]*modelRun // by number
 	seats     map[uint32]*modelRun
@@ -58,7 +59,7 @@ func (n *modelNode) endWorker() {
 			children.end(&messages.Terminated{})
 		}
 	}
-	n.modelWorker = modelWorker{n.life + 1, map[uint64]*modelInstance{}, map[uint64]*modelRun{}, map[uint32]*modelRun{}}
+	n.modelWorker = modelWorker{n.life + 1, false, map[uint64]*modelInstance{}, map[uint64]*modelRun{}, map[uint32]*modelRun{}}
 }
 
 func (n *modelNode) crashWorker() {
@@ -67,8 +68,12 @@ func (n *modelNode) crashWorker() {
 		exit.Notes[int(slot)] = uint64(r.current.First)
 	}
 	n.endWorker()
-	n.pool.Crashed(exit, n.now)
-	n.decide()
+	n.down = true
+	n.inWorker(n.exitTime, func() {
+		n.endWorker()
+		n.pool.Crashed(exit, n.now)
+		n.decide()
+	})
 }
 
 // inWorker does something later, unless the worker has died by then.
@@ -92,6 +97,9 @@ func (n *modelNode) inTask(r *modelRun, d time.Duration, do func()) {
 }
 
 func (n *modelNode) work(message messages.Message) {
+	if n.down {
+		return
+	}
 	switch m := message.(type) {
 	case *messages.Prepare:
 		n.prepare(m)

@@ -26,7 +26,9 @@ type world struct {
 	nodes     []*modelNode
 	sessions  map[string]*modelSession
 	enterTime time.Duration
-	nest      func(*messages.Policy) // gives nested sessions their options
+	// exitTime passes between a crash and the pool's hearing of it. Sessions that the worker's tasks have opened may end sooner.
+	exitTime time.Duration
+	nest     func(*messages.Policy) // gives nested sessions their options
 }
 
 type event struct {
@@ -56,6 +58,7 @@ func newWorld(t *testing.T, seed uint64, nodes, slotsEach int) *world {
 		T: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), enterTime: time.Millisecond,
 		arrival: map[string]time.Time{}, sessions: map[string]*modelSession{},
 	}
+	w.exitTime = time.Duration(w.random.IntN(2)) * time.Millisecond
 	for range nodes {
 		w.addNode(slotsEach)
 	}
@@ -179,7 +182,7 @@ func (n *modelNode) decide() {
 	}
 	decision := n.pool.Decide(n.now)
 	n.alarm(&n.wakeAt, decision.Wake, n.decide)
-	if decision.Kill {
+	if decision.Kill && !n.down {
 		n.kills++
 		n.inWorker(0, n.crashWorker)
 	}

@@ -44,6 +44,19 @@ type suspicion struct {
 	crashTarget    uint64 // the version that was being prepared for
 }
 
+// effigy takes the blame for a run whose nested session has ended. That may
+// be because the worker has crashed with its parent in it, which the pool hears later.
+type effigy struct {
+	tenant
+	tasks messages.Backlog
+}
+
+func (t *tenant) effigy(tasks []*messages.Span) *effigy {
+	e := &effigy{tenant: tenant{account: t.account, attachment: attachment{attach: t.attach, history: t.history}}}
+	e.tasks.Insert(tasks...)
+	return e
+}
+
 // identity names a single task: a nested one by all that it is given, any other by its index.
 func (t *tenant) identity(task *messages.Span) uint64 {
 	if t.depth() == 0 {
@@ -106,6 +119,9 @@ func (p *Pool) Crashed(exit *process.Exit, now time.Time) {
 
 	for _, r := range runs {
 		t := r.tenant
+		if r.former != nil && !r.stuck {
+			t, r.tasks = &r.former.tenant, r.former.tasks
+		}
 		switch {
 		case r.unwanted():
 		case r.lent && busy == 0 && !anyStuck: // a goroutine that it has started may be the cause
@@ -122,7 +138,7 @@ func (p *Pool) Crashed(exit *process.Exit, now time.Time) {
 		t.queue.Insert(r.tasks.TakeAll()...)
 		p.unseat(r, now.Sub(r.since))
 		p.end(r, now)
-		p.activate(t)
+		p.activate(r.tenant)
 	}
 	p.dying, p.replacing = false, false
 }
@@ -239,7 +255,7 @@ func (p *Pool) busy() int {
 // isolateSuspects takes the next step for a suspect, and reports whether all other
 // work must wait. While a suspect has lent its slot, others run: it may be waiting for them.
 func (p *Pool) isolateSuspects(now time.Time) bool {
-	if r := p.isolated; r != nil && !r.lent && !r.unwanted() {
+	if r := p.isolated; r != nil && !r.lent {
 		return true
 	}
 	p.isolated = nil

@@ -30,6 +30,7 @@ type run struct {
 	abandoned bool
 	cut       bool
 	suspect   bool
+	former    *effigy // set if its nested session has ended under it
 	conduct
 }
 

@@ -61,6 +61,9 @@ func (p *Pool) Attach(m *messages.Attach, perSlot bool, stored func(*messages.Da
 func (p *Pool) Orphan(session string) {
 	t := p.tenants[session]
 	for _, r := range t.runs {
+		if !r.unwanted() && t.depth() > 0 {
+			r.former = t.effigy(r.tasks.Spans())
+		}
 		r.tasks.TakeAll()
 		r.abandoned = true
 		p.interrupt(r, everything)
