@@ -22,7 +22,8 @@ func TestALoopThatFollowsTheLogGetsEachLineOnceWithItsTask(t *testing.T) {
 	})
 	go func() {
 		defer s.Close(t.Context())
-		for range s.Map(t.Context(), upTo(count)) {
+		for r, err := range s.Map(t.Context(), upTo(count)) {
+			must(r, err)
 		}
 	}()
 	seen := map[int64]bool{}

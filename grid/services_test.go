@@ -50,6 +50,9 @@ func definitions() []actors.Definition {
 	if os.Getenv("ELEMENTS") != "" {
 		all = append(all, accounts)
 	}
+	if os.Getenv("CHORES") != "" {
+		all = append(all, chores, soloChores)
+	}
 	all = append(all, durableDefinitions...)
 	return all
 }
