@@ -140,7 +140,7 @@ func (a *clientActor) connected(ctx actor.Context, m connected) {
 		a.end(m.err)
 	}
 	if a.durable != nil {
-		if t := a.durable.sender.trouble.Load(); t != nil && time.Since(t.since) > messages.ClientGrace {
+		if t := a.durable.sender.trouble.Load(); t != nil && !onlyOfEvents(t.cause) && time.Since(t.since) > messages.ClientGrace {
 			a.end(t.cause)
 		}
 	}

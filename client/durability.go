@@ -41,16 +41,24 @@ func newDurability(claim *messages.Durability) *durability {
 // patiently waits for the grid, but not for long if that has no quorum.
 func (d *delegate) patiently(ctx context.Context, done func() bool) error {
 	s, complete := d.durable.sender, false
-	if err := s.await(ctx, &s.changed, func() bool {
+	over := func() bool {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		complete = done()
 		return complete || d.ctx.Err() != nil
-	}); err != nil || complete {
+	}
+	err := s.await(ctx, &s.changed, over)
+	for onlyOfEvents(err) && ctx.Err() == nil {
+		err = s.await(ctx, &s.changed, over)
+	}
+	if err != nil || complete {
 		return err
 	}
 	return context.Cause(d.ctx)
 }
+
+// onlyOfEvents reports whether the sender's trouble is a PE type without a host, which no session needs.
+func onlyOfEvents(trouble error) bool { return errors.Is(trouble, ErrNotFound) }
 
 // adopt takes up a session that an earlier client has made.
 func (d *delegate) adopt(opened *messages.Opened) {
