@@ -118,10 +118,10 @@ func (a *clientActor) Receive(ctx actor.Context) {
 // close tells the session actor that the delegate has ended. A durable session only loses its client.
 func (a *clientActor) close(ctx actor.Context) {
 	switch {
-	case a.peer == nil || a.peer.Id == messages.Reception:
+	case a.peer == nil:
 	case a.durable != nil:
 		ctx.Stop(ctx.Self())
-	default:
+	case a.peer.Id != messages.Reception:
 		ctx.Request(a.peer, &messages.Close{})
 	}
 }
@@ -141,7 +141,7 @@ func (a *clientActor) connected(ctx actor.Context, m connected) {
 		a.end(m.err)
 	}
 	if a.durable != nil {
-		if t := a.durable.sender.trouble.Load(); t != nil && time.Since(t.since) > messages.ClientGrace {
+		if t := a.durable.sender.trouble.Load(); t != nil && !onlyOfEvents(t.cause) && time.Since(t.since) > messages.ClientGrace {
 			a.end(t.cause)
 		}
 	}
