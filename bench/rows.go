@@ -37,4 +37,8 @@ var rows = []row{
 	{name: "ask-durable", unit: "asks/s", ours: durable.asks(50e3), peerName: "JetStream R3", peer: jetStreamRate(50e3, callers), atLeast: 1},
 	{name: "pes", unit: "bytes", ours: bytesPerPE, peerName: "Proto.Actor", peer: bytesPerActor, atMost: 0.3},
 	{name: "pes-count", detailOf: "pes", unit: "ms", ours: countTime},
+
+	{name: "queue", unit: "messages/s", ours: liveMessages, peerName: "NATS", peer: natsMessages, atLeast: 1},
+	{name: "queue-stored", unit: "messages/s", ours: storedMessages, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
+	{name: "queue-posted", detailOf: "queue-stored", unit: "messages/s", ours: postedMessages, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow)},
 }

@@ -149,7 +149,7 @@ func (s *Session) Load() (tasks int64, bytes int) {
 }
 
 // Hungry reports whether a slot, here or on a node that is still cold, might soon lack a task.
-func (s *Session) Hungry() bool { return s.pending.Count() <= int64(s.held()) }
+func (s *Session) Hungry() bool { return s.pending.Count()+s.resting.Count() <= int64(s.held()) }
 
 // Received passes the client's credit on to the nodes whose results it is for.
 func (s *Session) Received(bytes int64) {
