@@ -7,6 +7,8 @@ const (
 	PartBytes = 64 << 10
 	// sequenceWindow is how many bytes may be on their way to one shard.
 	sequenceWindow = 4 * PartBytes
+	// queueWindow is that for a shard of queues. Keys spread over all shards, but a queue has only its own.
+	queueWindow = 64 * PartBytes
 
 	// ResendPause is how long a sender waits after a refusal or a Resend.
 	ResendPause = 20 * time.Millisecond
@@ -51,7 +53,11 @@ func (q *Sequence) Ack(number uint64, done func(*Part)) {
 
 // Send appends the parts up to number limit that the window has room for.
 func (q *Sequence) Send(parts []*Part, limit uint64) []*Part {
-	for !q.refused && q.sent < len(q.Parts) && q.sentBytes < sequenceWindow && q.Parts[q.sent].Number <= limit {
+	window := sequenceWindow
+	if len(q.Parts) > 0 && ShardType(q.Parts[0].Shard) == queueType {
+		window = queueWindow
+	}
+	for !q.refused && q.sent < len(q.Parts) && q.sentBytes < window && q.Parts[q.sent].Number <= limit {
 		p := q.Parts[q.sent]
 		q.sent++
 		q.sentBytes += len(p.Packed)
