@@ -6,7 +6,7 @@ BUF := $(TOOLS)/buf-v1.75.0
 .PHONY: build test lint generate bench
 
 build:
-	go build -o bin/ ./grid/cmd/actorgrid ./examples/node ./examples/pricing ./examples/queens ./examples/solver ./examples/wordcount ./examples/bank
+	go build -o bin/ ./grid/cmd/actorgrid ./examples/...
 
 # The race detector needs a C compiler; without one the tests run without it.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

@@ -30,19 +30,13 @@ type Outlet struct {
 	lastBinding any
 	keys        []string
 	turn        int
+	foreign     *messages.Conversion // set while it addresses JSON
 	envelope    []byte
 }
 
 // SetTable tells the outlet who reads what.
 func (o *Outlet) SetTable(table *messages.Table) {
 	o.table, o.bound, o.lastStream = table, map[Definition]any{}, nil
-}
-
-// Encoded is a stream for a sender that has its events' payloads but not their type.
-func Encoded(name string) *Stream[[]byte] {
-	s := NewStream[[]byte](name)
-	s.encoded = true
-	return s
 }
 
 // binding is a stream's readers in one table.
@@ -115,7 +109,9 @@ func Route[E any](o *Outlet, s *Stream[E], e E) error {
 func (r *reader[E]) deliver(o *Outlet, keys []string, payload []byte) {
 	switch shards := r.elements.Shards; {
 	case len(r.homes) > 0:
-		o.turn++
+		if !o.foreign.GetInjected() { // those keep their order, as they would in S4 on one node
+			o.turn++
+		}
 		home := r.homes[(uint(o.turn)+uint(o.Sender))%uint(len(r.homes))]
 		o.Deliver(messages.ShardID(r.typeID, home), messages.Event, r.route, shards[home].Home, payload)
 	case r.relayed():
@@ -135,8 +131,11 @@ func bind[E any](o *Outlet, s *Stream[E]) (*binding[E], error) {
 	defer s.mu.Unlock()
 	b := &binding[E]{events: s.codec.Coder()}
 	for t, in := range o.readers(s.name) {
-		if err := codec.Compatible(&messages.Signature{Input: s.codec.Shape()}, &messages.Signature{Input: in.Shape}); err != nil && !s.encoded {
+		if err := codec.Compatible(&messages.Signature{Input: s.codec.Shape()}, &messages.Signature{Input: in.Shape}); err != nil {
 			return nil, fmt.Errorf("type mismatch with PE type %q on stream %q: %w", t.Signature.Name, s.name, err)
+		}
+		if (o.foreign.GetInjected() && t.Signature.Feed) || (o.foreign.GetKeyless() && !in.Keyless) {
+			continue
 		}
 		r := reader[E]{elements: t, typeID: t.ID(), route: in.Route}
 		if in.Keyless || t.Signature.Feed {
@@ -148,6 +147,12 @@ func bind[E any](o *Outlet, s *Stream[E]) (*binding[E], error) {
 	}
 	if _, err := o.Reader(s.name); err != nil && o.Tap == nil {
 		return nil, err
+	}
+	switch {
+	case len(b.readers) == 0 && o.foreign.GetKeyless():
+		return nil, fmt.Errorf("it has no keys, and no PE type reads stream %q with OnAny", s.name)
+	case len(b.readers) == 0 && o.foreign.GetInjected():
+		return nil, fmt.Errorf("no PE type reads stream %q", s.name)
 	}
 	return b, nil
 }

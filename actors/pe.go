@@ -74,6 +74,7 @@ type PE[S any] struct {
 	counters   []counter[S]
 	ttl        time.Duration
 	volatile   bool
+	class      string
 }
 
 type timer[S any] struct {
@@ -120,6 +121,12 @@ func (pe *PE[S]) Volatile() *PE[S] {
 	return pe
 }
 
+// Class names the Java class that S4's clients find in the exception for an unknown property.
+func (pe *PE[S]) Class(name string) *PE[S] {
+	pe.class = name
+	return pe
+}
+
 // Property adds a value that can be queried, like an exported field. It must not change the state.
 func (pe *PE[S]) Property(name string, get func(*S) any) *PE[S] {
 	pe.require(get != nil && name != "" && pe.properties[name] == nil, "each property needs a function and a name of its own")
@@ -127,7 +134,7 @@ func (pe *PE[S]) Property(name string, get func(*S) any) *PE[S] {
 	return pe
 }
 
-// Every runs f on each PE at every multiple of d on the clock.
+// Every runs f on each PE at every multiple of d since 1970.
 func (pe *PE[S]) Every(d time.Duration, f func(*S, *Context) error) *PE[S] {
 	pe.require(d > 0 && f != nil, "Every needs a positive period and a function")
 	pe.timers = append(pe.timers, timer[S]{d, f})
@@ -154,7 +161,7 @@ type Method[In, Out any] struct{ call[In, Out] }
 func NewMethod[S, In, Out any](pe *PE[S], name string, f func(*S, *Context, In) (Out, error)) *Method[In, Out] {
 	m := &Method[In, Out]{newCall[In, Out](pe, pe.name, "method", name)}
 	pe.require(f != nil, "a method's function is nil")
-	pe.methods = append(pe.methods, method[S]{m.wire.Signature, func() handler[S] {
+	pe.methods = append(pe.methods, method[S]{HostedMethod{converterOf(m.wire.Input), converterOf(m.wire.Output)}, m.wire.Signature, func() handler[S] {
 		input, output := m.wire.Input.Coder(), m.wire.Output.Coder()
 		return func(state *S, ctx *Context, payload []byte) ([]byte, error) {
 			in, err := input.Decode(payload)

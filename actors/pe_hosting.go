@@ -20,6 +20,7 @@ type HostedPE struct {
 	TTL       time.Duration
 	Timers    []time.Duration
 	Inputs    map[uint32]HostedInput // by route
+	Methods   map[string]HostedMethod
 	// NewBehavior is nil for the feed of a public stream, which runs no code of a user's.
 	NewBehavior func() Behavior
 
@@ -31,9 +32,12 @@ type HostedInput struct {
 	Stream string
 	Keys   func(payload []byte) ([]string, error)
 	ToJSON func(payload []byte) ([]byte, error)
-	// FromJSON turns fields of JSON into fields of payloads. It stops at a bad one, and counts those before it.
-	FromJSON func(texts []byte) (payloads []byte, count int64, err error)
+	// Address does a conversion of events.
+	Address func(table *messages.Table, request *messages.Read, limit int64) []byte
 }
+
+// HostedMethod converts a method's values.
+type HostedMethod struct{ Input, Result Converter }
 
 // handler runs an input or a method. Its reply is valid until it runs again.
 type handler[S any] func(state *S, ctx *Context, payload []byte) (reply []byte, err error)
@@ -45,6 +49,7 @@ type input[S any] struct {
 }
 
 type method[S any] struct {
+	HostedMethod
 	signature  *messages.Signature
 	newHandler func() handler[S]
 }
@@ -80,7 +85,7 @@ func newInput[S, E any](s *Stream[E], k keyer[E], handle func(*S, *Context, E) e
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.keyers[reading{pe, route}] = k
-		signature := &messages.ElementSignature_Input{Stream: s.name, Route: route, Keyless: k.one == nil && k.each == nil, Shape: s.codec.Shape()}
+		signature := &messages.ElementSignature_Input{Stream: s.name, Route: route, Keyless: k.one == nil && k.each == nil, Shape: s.codec.Shape(), Class: s.class}
 		return input[S]{hosted, signature, newHandler}
 	}}
 }
@@ -113,8 +118,8 @@ func (c *call[In, Out]) Wire() *CallWire[In, Out] { return &c.wire }
 func (c *call[In, Out]) register(r *Registry) error { return c.pe.register(r) }
 
 func (pe *PE[S]) register(r *Registry) error {
-	signature := &messages.ElementSignature{Name: pe.name, Volatile: pe.volatile}
-	hosted := &HostedPE{Signature: signature, TTL: pe.ttl, Inputs: map[uint32]HostedInput{}, definition: pe}
+	signature := &messages.ElementSignature{Name: pe.name, Volatile: pe.volatile, Class: pe.class, TtlNanos: int64(pe.ttl)}
+	hosted := &HostedPE{Signature: signature, TTL: pe.ttl, Inputs: map[uint32]HostedInput{}, Methods: map[string]HostedMethod{}, definition: pe}
 	var routes []uint32
 	for _, in := range pe.inputs {
 		signature.Inputs = append(signature.Inputs, in.signature)
@@ -122,7 +127,7 @@ func (pe *PE[S]) register(r *Registry) error {
 		routes = append(routes, in.signature.Route)
 	}
 	for _, m := range pe.methods {
-		signature.Methods = append(signature.Methods, m.signature)
+		signature.Methods, hosted.Methods[m.signature.Name] = append(signature.Methods, m.signature), m.HostedMethod
 		routes = append(routes, messages.MethodRoute(m.signature.Name))
 	}
 	for _, q := range pe.queries {

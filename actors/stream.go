@@ -1,7 +1,8 @@
 package actors
 
 import (
-	"encoding/json"
+	"cmp"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -11,14 +12,14 @@ import (
 
 // Stream is a named stream of events of type E. Clients and PEs emit to it, and PEs read it.
 type Stream[E any] struct {
-	name    string
-	codec   *codec.Codec[E]
-	encoded bool // its events are payloads of whatever type the grid has
+	name  string
+	codec *codec.Codec[E]
 
 	mu sync.Mutex
 	// keyers has the key functions of the readers that this program links.
 	keyers map[reading]keyer[E]
 	feed   *HostedPE // if it is public
+	class  string
 }
 
 // reading is one input of one PE type.
@@ -61,11 +62,28 @@ func (s *Stream[E]) Emit(ctx *Context, e E) {
 	}
 }
 
+// Class names the Java class that S4's clients know the events by, and returns
+// the stream. Call it before a PE type reads the stream.
+func (s *Stream[E]) Class(name string) *Stream[E] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.class = name; s.feed != nil {
+		s.feed.Signature.Inputs[0].Class = name
+	}
+	return s
+}
+
+func (s *Stream[E]) className() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.class, reflect.TypeFor[E]().Name())
+}
+
 // Public lets clients subscribe to the stream, and returns it.
 func (s *Stream[E]) Public() *Stream[E] {
 	feed := newFeed(s.hosted(), s.codec.Shape())
 	s.mu.Lock()
-	s.feed = feed
+	s.feed, feed.Signature.Inputs[0].Class = feed, s.class
 	s.mu.Unlock()
 	publicStreams.Store(s.name, feed)
 	return s
@@ -99,31 +117,5 @@ func (s *Stream[E]) register(r *Registry) error {
 func (s *Stream[E]) Wire() *codec.Codec[E] { return s.codec }
 
 func (s *Stream[E]) hosted() HostedInput {
-	return HostedInput{Stream: s.name, ToJSON: s.toJSON, FromJSON: s.fromJSON}
-}
-
-func (s *Stream[E]) fromJSON(texts []byte) (payloads []byte, count int64, err error) {
-	var reader codec.JSON[E]
-	events := s.codec.Coder()
-	defer events.Release()
-	for text, rest, ok := messages.CutField(texts); ok; text, rest, ok = messages.CutField(rest) {
-		e, err := reader.Decode(text)
-		var payload []byte
-		if err == nil {
-			payload, err = events.Encode(e)
-		}
-		if err != nil {
-			return payloads, count, err
-		}
-		payloads, count = messages.AppendField(payloads, payload), count+1
-	}
-	return payloads, count, nil
-}
-
-func (s *Stream[E]) toJSON(payload []byte) ([]byte, error) {
-	e, err := s.codec.Decode(payload)
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(e)
+	return HostedInput{Stream: s.name, ToJSON: converterOf(s.codec).ToJSON, Address: s.address}
 }

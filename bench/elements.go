@@ -1,13 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"os"
-	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
@@ -46,13 +43,17 @@ type counters struct {
 	*actors.PE[counter]
 	nodes  int
 	stream *actors.Stream[string]
+	trades *actors.Stream[trade]
 	add    *actors.Method[actors.None, int64]
 	sum    *actors.Query[actors.None, int64]
 }
 
 func newCounters(name string, nodes int) counters {
-	k := counters{nodes: nodes, stream: actors.NewStream[string](name)}
+	k := counters{nodes: nodes, stream: actors.NewStream[string](name), trades: actors.NewStream[trade](name + " trades")}
 	k.PE = actors.NewPE(name, actors.On(k.stream, func(key string) string { return key }, func(c *counter, _ *actors.Context, _ string) error {
+		c.N++
+		return nil
+	}), actors.On(k.trades, func(t trade) string { return t.Symbol }, func(c *counter, _ *actors.Context, _ trade) error {
 		c.N++
 		return nil
 	})).Property("heap", func(*counter) any { return liveHeap() })
@@ -221,23 +222,3 @@ func elementRecovery(ctx context.Context, _ *lab) (float64, error) {
 	})(ctx, l)
 	return count / rate, err
 }
-
-const cliEvents = 1_000_000
-
-var jsonLines = sync.OnceValue(func() (text []byte) {
-	for i := range cliEvents {
-		text = append(strconv.AppendQuote(text, scattered(i, fewKeys)), '\n')
-	}
-	return text
-})
-
-func emitCommand(ctx context.Context, l *lab) (float64, error) {
-	input := bytes.NewReader(jsonLines())
-	return durable.rate(cliEvents, func(ctx context.Context, l *lab, _ *client.Client) error {
-		cmd := exec.CommandContext(ctx, l.nodes[0].Path, "emit", "--grid", l.first, "--keys", l.dir, durable.Name())
-		cmd.Stdin, cmd.Stderr = input, os.Stderr
-		return cmd.Run()
-	})(ctx, l)
-}
-
-func decodeJSON(context.Context, *lab) (float64, error) { return decodeLines[string](jsonLines()) }

@@ -28,6 +28,7 @@ type lab struct {
 	client   *client.Client
 	nodes    []*exec.Cmd
 	first    string // the first node's address
+	http, s4 string // and its other ports
 	elements bool   // the nodes host the PE types, and not the services
 	nats     *nats.Conn
 	stream   jetstream.JetStream
@@ -114,6 +115,13 @@ func (l *lab) grid(ctx context.Context, nodes int) (*client.Client, error) {
 		args := []string{"node", "--listen", address, "--name", name, "--slots", "1", "--keys", l.dir, "--data", filepath.Join(l.dir, name), "--log-level", "error"}
 		if i == 0 {
 			l.first = address
+			if l.http, err = freeAddress(); err == nil {
+				l.s4, err = freeAddress()
+			}
+			if err != nil {
+				return nil, err
+			}
+			args = append(args, "--http", l.http, "--http-token", token, "--s4", l.s4)
 		} else {
 			args = append(args, "--join", l.first)
 		}

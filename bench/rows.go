@@ -24,14 +24,12 @@ var rows = []row{
 	{name: "durable-detached", detailOf: "durable", unit: "tasks/s", ours: submitAndCollect, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow)},
 	{name: "sessions", unit: "tasks/s", ours: amongIdleSessions(1000), peerName: "our tasks", peer: mapBytes(64, 4e6), atLeast: 0.8},
 	{name: "nested", unit: "forks/s", ours: forkRate},
-	{name: "map-cli", unit: "tasks/s", ours: mapCommand, peerName: "decoding the JSON", peer: decodeTrades},
 	{name: "recovery", unit: "s", ours: sessionRecovery, atMost: 0.5},
 	{name: "recovery-pes", detailOf: "recovery", unit: "s", ours: elementRecovery, atMost: 2},
 
 	{name: "events", unit: "events/s", ours: volatile.events(10e6, fewKeys), peerName: "Proto.Actor remote", peer: protoActorEvents, atLeast: 2},
 	{name: "events-durable", unit: "events/s", ours: durable.events(10e6, fewKeys), peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 20},
 	{name: "events-wide", unit: "events/s", ours: durable.events(3e6, manyKeys), peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
-	{name: "emit-cli", unit: "events/s", ours: emitCommand, peerName: "decoding the JSON", peer: decodeJSON},
 	{name: "ask", unit: "asks/s", ours: volatile.asks(200e3), peerName: "NATS, callbacks", peer: natsPipelined, atLeast: 1},
 	{name: "ask-blocking", detailOf: "ask", unit: "asks/s", ours: volatile.asks(200e3), peerName: "NATS, Request", peer: natsConcurrentCalls},
 	{name: "ask-durable", unit: "asks/s", ours: durable.asks(50e3), peerName: "JetStream R3", peer: jetStreamRate(50e3, callers), atLeast: 1},
@@ -41,4 +39,10 @@ var rows = []row{
 	{name: "queue", unit: "messages/s", ours: liveMessages, peerName: "NATS", peer: natsMessages, atLeast: 1},
 	{name: "queue-stored", unit: "messages/s", ours: storedMessages, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
 	{name: "queue-posted", detailOf: "queue-stored", unit: "messages/s", ours: postedMessages, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow)},
+
+	{name: "map-cli", unit: "tasks/s", ours: mapCommand, peerName: "decoding the JSON", peer: decodeTrades, atLeast: 0.5},
+	{name: "map-http", unit: "tasks/s", ours: mapOverHTTP, peerName: "decoding the JSON", peer: decodeTrades, atLeast: 0.5},
+	{name: "emit-cli", unit: "events/s", ours: emitCommand, peerName: "decoding the JSON", peer: decodeTrades, atLeast: 0.5},
+	{name: "emit-http", unit: "events/s", ours: emitOverHTTP, peerName: "decoding the JSON", peer: decodeTrades, atLeast: 0.5},
+	{name: "emit-s4", unit: "events/s", ours: emitOverS4, peerName: "decoding the JSON", peer: decodeEnvelopes, atLeast: 0.5},
 }

@@ -1,14 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"os"
-	"os/exec"
-	"sync"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -124,51 +119,3 @@ var forkRate = withSession(treeService, func(ctx context.Context, s *client.Sess
 	}
 	return perSecond(forks, began), err
 })
-
-const cliTasks = 500_000
-
-func tradeLines(at func(int) trade) func() []byte {
-	return sync.OnceValue(func() []byte {
-		var text bytes.Buffer
-		for t := range sequence(cliTasks, at) {
-			_ = json.NewEncoder(&text).Encode(t) // a trade always encodes
-		}
-		return text.Bytes()
-	})
-}
-
-var (
-	tradesIn  = tradeLines(tradeAt)
-	tradesOut = tradeLines(func(i int) trade { return tradeAt(i).revalued() })
-)
-
-func mapCommand(ctx context.Context, l *lab) (float64, error) {
-	if _, err := l.grid(ctx, 2); err != nil {
-		return 0, err
-	}
-	want := tradesOut()
-	got := bytes.NewBuffer(make([]byte, 0, len(want)+bytes.MinRead))
-	cmd := exec.CommandContext(ctx, l.nodes[0].Path, "map", "--grid", l.first, "--keys", l.dir, tradeService.Name())
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(tradesIn()), got, os.Stderr
-	began := time.Now()
-	err := cmd.Run()
-	if err == nil && !bytes.Equal(got.Bytes(), want) {
-		err = errWrongResult
-	}
-	return perSecond(cliTasks, began), err
-}
-
-func decodeTrades(context.Context, *lab) (float64, error) { return decodeLines[trade](tradesIn()) }
-
-// decodeLines is the lines a second that one processor decodes.
-func decodeLines[T any](text []byte) (float64, error) {
-	began, count := time.Now(), 0
-	for line := range bytes.Lines(text) {
-		var value T
-		if err := json.Unmarshal(line, &value); err != nil {
-			return 0, err
-		}
-		count++
-	}
-	return perSecond(count, began), nil
-}

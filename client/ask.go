@@ -24,10 +24,6 @@ func IdempotencyKey(key string) AskOption { return func(o *askOptions) { o.idemp
 // for that PE, and returns once its effect has committed. A failure of the method
 // is a *PEError and leaves no trace. After any other error the call may still take effect.
 func Ask[In, Out any](ctx context.Context, c *Client, m *actors.Method[In, Out], key string, in In, opts ...AskOption) (out Out, err error) {
-	var options askOptions
-	for _, apply := range opts {
-		apply(&options)
-	}
 	s, err := c.sender()
 	if err != nil {
 		return out, err
@@ -36,17 +32,30 @@ func Ask[In, Out any](ctx context.Context, c *Client, m *actors.Method[In, Out],
 	input := wire.Input.Coder()
 	defer input.Release()
 	payload, err := input.Encode(in)
-	if err = cmp.Or(err, messages.CheckKey(key), messages.CheckKey(options.idempotencyKey)); err != nil {
+	if err == nil {
+		payload, err = c.ask(ctx, func() (*messages.ElementType, error) { return s.method(wire.PE, wire.Signature) }, wire.Signature.Name, key, payload, opts)
+	}
+	if err != nil {
 		return out, err
 	}
-	if err := messages.CheckPayload("a method's input", len(payload), c.limits.Payload); err != nil {
-		return out, err
+	return wire.Output.Decode(payload)
+}
+
+// ask calls find with the sender's lock held.
+func (c *Client) ask(ctx context.Context, find func() (*messages.ElementType, error), method, key string, payload []byte, opts []AskOption) ([]byte, error) {
+	var options askOptions
+	for _, apply := range opts {
+		apply(&options)
+	}
+	err := cmp.Or(messages.CheckKey(key), messages.CheckKey(options.idempotencyKey), messages.CheckPayload("a method's input", len(payload), c.limits.Payload))
+	if err != nil {
+		return nil, err
 	}
 
-	a, alone := &ask{}, false
-	if err := s.enqueue(ctx, func() error {
-		t, err := s.method(wire.PE, wire.Signature)
-		if err == nil {
+	s, a, alone := c.elements.Load(), &ask{}, false
+	var t *messages.ElementType
+	if err := s.enqueue(ctx, func() (err error) {
+		if t, err = find(); err == nil {
 			err = s.admit(t.ID(), false)
 		}
 		if err != nil {
@@ -56,22 +65,23 @@ func Ask[In, Out any](ctx context.Context, c *Client, m *actors.Method[In, Out],
 		a.part, a.step, alone = q.Last()+1, q.steps, s.bytes == 0
 		s.urgent = alone
 		q.asks = append(q.asks, a)
-		s.deliver(q.shard, messages.Ask, messages.MethodRoute(wire.Signature.Name), key, append(messages.AppendField(nil, options.idempotencyKey), payload...))
+		s.deliver(q.shard, messages.Ask, messages.MethodRoute(method), key, append(messages.AppendField(nil, options.idempotencyKey), payload...))
 		return nil
 	}); err != nil {
-		return out, err
+		return nil, err
 	}
 	if alone {
 		s.batcher.Now()
 	}
 
 	if err := s.await(ctx, &a.changed, func() bool { return a.reply.Load() != nil }); err != nil {
-		return out, err
+		return nil, err
 	}
-	if reply := a.reply.Load(); reply.Error != nil {
-		return out, elementError(wire.PE, key, "", reply.Error)
+	reply := a.reply.Load()
+	if reply.Error != nil {
+		return nil, elementError(t.Signature.Name, key, "", reply.Error)
 	}
-	return wire.Output.Decode(a.reply.Load().Payload)
+	return reply.Payload, nil
 }
 
 // method finds a method's type, and compares their signatures once for each table.

@@ -47,8 +47,7 @@ type Client struct {
 	task   actors.Running
 	worker *Client
 
-	elements       atomic.Pointer[sender] // nil until it is needed
-	encodedStreams sync.Map               // by name
+	elements atomic.Pointer[sender] // nil until it is needed
 
 	mu        sync.Mutex
 	sessions  map[*delegate]bool // nil once closed

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -31,6 +32,7 @@ type DeadLetter struct {
 
 	shard, id uint64
 	message   []byte // as its queue needs it to post it again
+	injected  []byte // the text of an event that never reached a PE
 }
 
 // DeadLetters lists the grid's dead letters, oldest first, and counts them. The
@@ -76,6 +78,12 @@ func deadLetter(pe string, l *messages.DeadLetter) DeadLetter {
 		head := envelope.Head()
 		letter.Instance, letter.Procedure = head.Instance, head.Procedure
 		letter.Event, _ = codec.ToJSON(head.Encoding, envelope.Argument) // one that JSON cannot show is listed without
+		if stream, injected := strings.CutPrefix(letter.Queue, messages.InjectedQueue); injected && head.Procedure == "" {
+			letter.Stream, letter.Queue, letter.message, letter.injected = stream, "", nil, envelope.Argument
+			if !json.Valid(envelope.Argument) {
+				letter.Event, _ = json.Marshal(string(envelope.Argument)) // a string always encodes
+			}
+		}
 	}
 	return letter
 }
@@ -101,6 +109,13 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 		if letter.shard == 0 {
 			return fmt.Errorf("dead letter %q did not come from DeadLetters", letter.ID)
 		}
+		kind := kind
+		if letter.injected != nil && kind == messages.Replay {
+			if err := c.injectAgain(ctx, letter); err != nil {
+				return fmt.Errorf("dead letter %q: %w", letter.ID, err)
+			}
+			kind = messages.Discard
+		}
 		if err := s.enqueue(ctx, func() error {
 			s.deliver(letter.shard, kind, 0, letter.Queue, append(binary.BigEndian.AppendUint64(nil, letter.id), letter.message...))
 			return nil
@@ -109,4 +124,10 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 		}
 	}
 	return s.flush(ctx)
+}
+
+// injectAgain returns once the event has taken effect, so that its letter is not deleted sooner.
+func (c *Client) injectAgain(ctx context.Context, letter DeadLetter) (failure error) {
+	_, err := c.Inject(ctx, []Injected{{Stream: letter.Stream, JSON: letter.injected}}, func(_ int, cause error) { failure = cause })
+	return cmp.Or(err, failure, c.Flush(ctx))
 }

@@ -97,6 +97,9 @@ func (r *run) handle(ctx context.Context) (handled int) {
 				sub.outcomes.Failures = append(sub.outcomes.Failures, &messages.Poll_Failure{Number: r.span.First + done, Envelope: wire, Error: failure})
 				r.done.Store(done + 1)
 				r.report() // in the same Poll, or one could be lost without the other
+				if sub.options.confirming {
+					sub.outcomes.Handled = messages.AppendRange(sub.outcomes.Handled, r.span.First+done, 1)
+				}
 			})
 		}
 		r.done.Store(done + 1)
@@ -122,8 +125,12 @@ func (to *route) call(m actors.Message) (failure *messages.Error) {
 
 // report notes for the next Poll what has been handled so far. The caller holds the lock.
 func (r *run) report() {
-	if done, outcomes := r.done.Load(), r.subscription.outcomes; done > r.reported && !r.span.Live() {
-		outcomes.Handled, r.reported = messages.AppendRange(outcomes.Handled, r.span.First+r.reported, done-r.reported), done
+	handled := &r.subscription.outcomes.Handled
+	if r.subscription.options.confirming {
+		handled = &r.subscription.withheld
+	}
+	if done := r.done.Load(); done > r.reported && !r.span.Live() {
+		*handled, r.reported = messages.AppendRange(*handled, r.span.First+r.reported, done-r.reported), done
 	}
 }
 

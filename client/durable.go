@@ -41,6 +41,14 @@ func (s *Session[U, In, Out]) Detach(ctx context.Context) error {
 	return s.delegate.leave(ctx, messages.Close_KEEP)
 }
 
+// Flush returns once all that was submitted to a durable session is stored.
+func (s *Session[U, In, Out]) Flush(ctx context.Context) error {
+	if s.delegate.durable == nil {
+		return errNotDurable
+	}
+	return s.delegate.awaitStored(ctx)
+}
+
 // Abort cancels the open tasks, and discards the session with its results.
 func (s *Session[U, In, Out]) Abort(ctx context.Context) error {
 	if s.delegate.durable == nil {

@@ -26,53 +26,6 @@ func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error
 	return sender.enqueue(ctx, func() error { return actors.Route(&sender.outlet, s, e) })
 }
 
-// EmitJSON is Emit for a program that lacks the stream's type: the grid reads
-// each event from its JSON. It stops at the first that is wrong, or that has a
-// field which the type has not, and returns how many it has emitted.
-func (c *Client) EmitJSON(ctx context.Context, stream string, events ...[]byte) (emitted int, err error) {
-	s, err := c.sender()
-	if err == nil {
-		err = messages.CheckName("stream", stream)
-	}
-	if err != nil {
-		return 0, err
-	}
-	encoded, _ := c.encodedStreams.LoadOrStore(stream, actors.Encoded(stream))
-	var reader *messages.ElementType
-	if err := s.enqueue(ctx, func() (err error) {
-		reader, err = s.outlet.Reader(stream)
-		return err
-	}); err != nil {
-		return 0, err
-	}
-
-	for emitted < len(events) {
-		request := &messages.Read{Kind: messages.Read_CONVERT, Name: stream, Shards: []uint64{messages.ShardID(reader.ID(), rand.IntN(len(reader.Shards)))}}
-		for _, text := range events[emitted:] {
-			if err := messages.CheckPayload("an event", len(text), c.limits.Payload); err != nil && len(request.Argument) == 0 {
-				return emitted, err
-			} else if err != nil || len(request.Argument) >= messageBytes {
-				break
-			}
-			request.Argument = messages.AppendField(request.Argument, text)
-		}
-		readings, readErr := s.read(ctx, reader, request)
-		if len(readings) == 0 {
-			return emitted, readErr
-		}
-		for payload, rest, ok := messages.CutField(readings[0].Value); ok; payload, rest, ok = messages.CutField(rest) {
-			if err := Emit(ctx, c, encoded.(*actors.Stream[[]byte]), payload); err != nil {
-				return emitted, err
-			}
-			emitted++
-		}
-		if readErr != nil {
-			return emitted, readings[0].Error.Err()
-		}
-	}
-	return emitted, nil
-}
-
 // Flush returns once all that this client has emitted has taken effect, or is in
 // the dead letters, and all that it has sent is in its queue. It reports the messages that were refused since the last call.
 func (c *Client) Flush(ctx context.Context) (err error) {
@@ -143,20 +96,36 @@ func (s *sender) wave(ctx context.Context) (open int64, digest uint64, err error
 func Subscribe[E any](ctx context.Context, c *Client, s *actors.Stream[E]) iter.Seq2[E, error] {
 	f, failure := c.openFeed(ctx, s.Name(), s.Wire().Shape())
 	return func(yield func(E, error) bool) {
+		var e E
+		if failure != nil {
+			yield(e, failure)
+			return
+		}
 		events := s.Wire().Coder()
 		defer events.Release()
-		for failure == nil {
+		for payload, err := range f.payloads(ctx) {
+			if e = *new(E); err == nil {
+				e, err = events.Decode(payload)
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (f *feed) payloads(ctx context.Context) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var err error
+		for ; err == nil; err = f.poll(ctx) {
 			for len(f.unread) > 0 {
 				var payload []byte
-				payload, f.unread = messages.Unpack(f.unread)
-				if e, err := events.Decode(payload); !yield(e, err) || err != nil {
+				if payload, f.unread = messages.Unpack(f.unread); !yield(payload, nil) {
 					return
 				}
 			}
-			failure = f.poll(ctx)
 		}
-		var none E
-		yield(none, failure)
+		yield(nil, err)
 	}
 }
 
@@ -166,15 +135,17 @@ type feed struct {
 	name     string
 	cursor   []byte
 	unread   []byte
+	asJSON   *messages.Conversion
 }
 
+// openFeed without a shape gets JSON.
 func (c *Client) openFeed(ctx context.Context, stream string, shape *messages.Shape) (*feed, error) {
 	s, err := c.sender()
 	if err != nil {
 		return nil, err
 	}
 	t, err := s.elementType(ctx, messages.FeedName(stream), false, func(feed *messages.ElementSignature) error {
-		if err := codec.Compatible(&messages.Signature{Input: shape}, &messages.Signature{Input: feed.Inputs[0].Shape}); err != nil {
+		if err := codec.Compatible(&messages.Signature{Input: shape}, &messages.Signature{Input: feed.Inputs[0].Shape}); shape != nil && err != nil {
 			return fmt.Errorf("type mismatch on stream %q: %w", stream, err)
 		}
 		return nil
@@ -186,11 +157,14 @@ func (c *Client) openFeed(ctx context.Context, stream string, shape *messages.Sh
 		return nil, err
 	}
 	f := &feed{sender: s, elements: t, name: strconv.FormatUint(rand.Uint64(), 36)}
+	if shape == nil {
+		f.asJSON = &messages.Conversion{}
+	}
 	return f, f.poll(ctx)
 }
 
 func (f *feed) poll(ctx context.Context) error {
-	readings, err := f.sender.read(ctx, f.elements, &messages.Read{Kind: messages.Read_FEED, Name: f.name, Argument: f.cursor})
+	readings, err := f.sender.read(ctx, f.elements, &messages.Read{Kind: messages.Read_FEED, Name: f.name, Argument: f.cursor, Conversion: f.asJSON})
 	if err == nil {
 		f.unread = readings[0].Value
 		f.cursor = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, readings[0].Digest), uint64(readings[0].Count))

@@ -97,6 +97,7 @@ type ListenOption func(*listenOptions)
 type listenOptions struct {
 	group              string
 	grouped, excluding bool
+	confirming         bool
 }
 
 // Group shares one copy of the messages among the listeners of that name. The
@@ -107,6 +108,21 @@ func Group(name string) ListenOption {
 
 // Exclusive makes the listener the queue's only one. Whichever comes second is refused with ErrTaken.
 func Exclusive() ListenOption { return func(o *listenOptions) { o.excluding = true } }
+
+// Confirming counts a message as handled only at the next Confirm, and not when its handler returns. It is for a handler that only passes messages on.
+func Confirming() ListenOption { return func(o *listenOptions) { o.confirming = true } }
+
+// Confirm says that the messages whose handlers have returned are dealt with.
+func (l *Listener) Confirm() {
+	l.locked(func() {
+		for _, sub := range l.subscriptions {
+			if len(sub.withheld) > 0 {
+				sub.outcomes.Handled, sub.withheld = append(sub.outcomes.Handled, sub.withheld...), nil
+				sub.poll(false)
+			}
+		}
+	})
+}
 
 // Listen adds a queue. Once it has returned, every message that is posted there
 // is kept for the listener. If that is the only one, so are those that were waiting.

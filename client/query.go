@@ -55,6 +55,8 @@ type Answer struct {
 	Node   string
 	Values map[string]any
 	Errors map[string]error
+	// Missing says that QueryPE has found no such PE.
+	Missing bool
 }
 
 // QueryPrototypes asks each node that has shards of a PE type. The property
@@ -87,7 +89,9 @@ func (c *Client) QueryPE(ctx context.Context, pe, key string, properties ...stri
 	if err != nil {
 		return Answer{}, err
 	}
-	return answerOf(readings[0]), nil
+	answer := answerOf(readings[0])
+	answer.Missing = readings[0].Count == 0
+	return answer, nil
 }
 
 func (c *Client) query(ctx context.Context, pe string, request *messages.Read) ([]*messages.Reading, error) {

@@ -146,7 +146,7 @@ func (s *sender) reissue(r *read, all bool) {
 	slices.Sort(shards)
 	if m := r.request; len(shards) > 0 {
 		s.outbox = append(s.outbox, &messages.Read{
-			From: m.From, Id: m.Id, Kind: m.Kind, Shards: slices.Compact(shards), Name: m.Name, Argument: m.Argument, Properties: m.Properties,
+			From: m.From, Id: m.Id, Kind: m.Kind, Shards: slices.Compact(shards), Name: m.Name, Argument: m.Argument, Properties: m.Properties, Conversion: m.Conversion,
 		})
 	}
 }

@@ -37,6 +37,7 @@ type subscription struct {
 	// outcomes has what is handled and not yet in a Poll, and unconfirmed the Polls that are not yet stored.
 	outcomes    *messages.Poll
 	unconfirmed []*messages.Poll
+	withheld    []*messages.Range // from the outcomes, until Confirm
 	polled      time.Time
 	allowed     int64 // by its last Poll
 
@@ -109,6 +110,9 @@ func (sub *subscription) newRound() {
 		held = append(held, r.span)
 	}
 	m.Held = messages.Ranges(slices.DeleteFunc(held, (*messages.Span).Live))
+	for _, numbers := range sub.withheld {
+		m.Held = messages.AppendRange(m.Held, numbers.First, numbers.Count)
+	}
 	m.Group, m.Exclusive, m.Joined = sub.options.group, sub.options.excluding, sub.joined
 	sub.round++
 	sub.polls, sub.mails, sub.count, sub.bytes, sub.answered, sub.unconfirmed = 0, 0, 0, 0, 0, nil

@@ -46,6 +46,12 @@ func Start(ctx context.Context, cfg Config, defs ...actors.Definition) (*Node, e
 // Address is where clients and other nodes reach the node.
 func (n *Node) Address() string { return n.node.Config.Advertise }
 
+// HTTP is the bound address of the JSON interface, and the token that it wants.
+func (n *Node) HTTP() (address, token string) { return n.node.Config.HTTP, n.node.Config.HTTPToken }
+
+// S4 is the bound address for S4's drivers.
+func (n *Node) S4() string { return n.node.Config.S4 }
+
 // Name is what results and status call the node.
 func (n *Node) Name() string { return n.node.Config.Name }
 

@@ -17,6 +17,16 @@ const (
 	Post   // its key is a queue, its payload an envelope, and its route 0 from a PE
 	Purge  // a queue, or the group of it that the payload names
 	Retire // the queues of the session that the key names
+	Reject // an injected event goes to the dead letters: its error as a field, then its JSON
+)
+
+// InjectedQueue starts the queue that such a dead letter is listed under, which ends with its stream.
+const InjectedQueue = "injected:"
+
+// A converted event starts with one of these.
+const (
+	Addressed byte = iota
+	Unaddressed
 )
 
 // Delivery is one thing for one PE to handle.

@@ -83,7 +83,7 @@ const (
 	Read_SETTLED   Read_Kind = 3
 	Read_LETTERS   Read_Kind = 4
 	Read_FEED      Read_Kind = 5
-	Read_CONVERT   Read_Kind = 6 // JSON to events of a stream
+	Read_CONVERT   Read_Kind = 6
 	Read_POLL      Read_Kind = 7
 	Read_QUEUES    Read_Kind = 8
 )
@@ -139,6 +139,55 @@ func (x Read_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Read_Kind.Descriptor instead.
 func (Read_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_elements_proto_rawDescGZIP(), []int{23, 0}
+}
+
+type Conversion_Kind int32
+
+const (
+	Conversion_EVENTS Conversion_Kind = 0 // from fields of JSON to their deliveries
+	Conversion_INPUT  Conversion_Kind = 1 // of a method, from JSON
+	Conversion_RESULT Conversion_Kind = 2 // of a method, to JSON
+)
+
+// Enum value maps for Conversion_Kind.
+var (
+	Conversion_Kind_name = map[int32]string{
+		0: "EVENTS",
+		1: "INPUT",
+		2: "RESULT",
+	}
+	Conversion_Kind_value = map[string]int32{
+		"EVENTS": 0,
+		"INPUT":  1,
+		"RESULT": 2,
+	}
+)
+
+func (x Conversion_Kind) Enum() *Conversion_Kind {
+	p := new(Conversion_Kind)
+	*p = x
+	return p
+}
+
+func (x Conversion_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Conversion_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_elements_proto_enumTypes[2].Descriptor()
+}
+
+func (Conversion_Kind) Type() protoreflect.EnumType {
+	return &file_elements_proto_enumTypes[2]
+}
+
+func (x Conversion_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Conversion_Kind.Descriptor instead.
+func (Conversion_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Table struct {
@@ -349,6 +398,8 @@ type ElementSignature struct {
 	Methods       []*Signature              `protobuf:"bytes,5,rep,name=methods,proto3" json:"methods,omitempty"`
 	Queries       []*Signature              `protobuf:"bytes,6,rep,name=queries,proto3" json:"queries,omitempty"`
 	Native        bool                      `protobuf:"varint,7,opt,name=native,proto3" json:"native,omitempty"` // it is no PE type: the node itself keeps cells in its shards
+	Class         string                    `protobuf:"bytes,8,opt,name=class,proto3" json:"class,omitempty"`
+	TtlNanos      int64                     `protobuf:"varint,9,opt,name=ttl_nanos,json=ttlNanos,proto3" json:"ttl_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +481,20 @@ func (x *ElementSignature) GetNative() bool {
 		return x.Native
 	}
 	return false
+}
+
+func (x *ElementSignature) GetClass() string {
+	if x != nil {
+		return x.Class
+	}
+	return ""
+}
+
+func (x *ElementSignature) GetTtlNanos() int64 {
+	if x != nil {
+		return x.TtlNanos
+	}
+	return 0
 }
 
 type Shard struct {
@@ -1789,6 +1854,7 @@ type Read struct {
 	Argument      []byte                 `protobuf:"bytes,6,opt,name=argument,proto3" json:"argument,omitempty"`
 	Properties    []string               `protobuf:"bytes,7,rep,name=properties,proto3" json:"properties,omitempty"`
 	Poll          *Poll                  `protobuf:"bytes,8,opt,name=poll,proto3" json:"poll,omitempty"`
+	Conversion    *Conversion            `protobuf:"bytes,9,opt,name=conversion,proto3" json:"conversion,omitempty"` // for CONVERT, and for a FEED of JSON
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1879,6 +1945,74 @@ func (x *Read) GetPoll() *Poll {
 	return nil
 }
 
+func (x *Read) GetConversion() *Conversion {
+	if x != nil {
+		return x.Conversion
+	}
+	return nil
+}
+
+// Conversion is work that needs types which the client lacks.
+type Conversion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          Conversion_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=actorgrid.Conversion_Kind" json:"kind,omitempty"`
+	Injected      bool                   `protobuf:"varint,2,opt,name=injected,proto3" json:"injected,omitempty"` // unknown fields are ignored, and subscribers left out
+	Keyless       bool                   `protobuf:"varint,3,opt,name=keyless,proto3" json:"keyless,omitempty"`   // only for OnAny
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Conversion) Reset() {
+	*x = Conversion{}
+	mi := &file_elements_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Conversion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Conversion) ProtoMessage() {}
+
+func (x *Conversion) ProtoReflect() protoreflect.Message {
+	mi := &file_elements_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Conversion.ProtoReflect.Descriptor instead.
+func (*Conversion) Descriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Conversion) GetKind() Conversion_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Conversion_EVENTS
+}
+
+func (x *Conversion) GetInjected() bool {
+	if x != nil {
+		return x.Injected
+	}
+	return false
+}
+
+func (x *Conversion) GetKeyless() bool {
+	if x != nil {
+		return x.Keyless
+	}
+	return false
+}
+
 type Property struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1890,7 +2024,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_elements_proto_msgTypes[24]
+	mi := &file_elements_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2036,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[24]
+	mi := &file_elements_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2049,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{24}
+	return file_elements_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Property) GetName() string {
@@ -1961,7 +2095,7 @@ type Reading struct {
 
 func (x *Reading) Reset() {
 	*x = Reading{}
-	mi := &file_elements_proto_msgTypes[25]
+	mi := &file_elements_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2107,7 @@ func (x *Reading) String() string {
 func (*Reading) ProtoMessage() {}
 
 func (x *Reading) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[25]
+	mi := &file_elements_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2120,7 @@ func (x *Reading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reading.ProtoReflect.Descriptor instead.
 func (*Reading) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{25}
+	return file_elements_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Reading) GetTo() uint64 {
@@ -2090,7 +2224,7 @@ type GetLayout struct {
 
 func (x *GetLayout) Reset() {
 	*x = GetLayout{}
-	mi := &file_elements_proto_msgTypes[26]
+	mi := &file_elements_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2236,7 @@ func (x *GetLayout) String() string {
 func (*GetLayout) ProtoMessage() {}
 
 func (x *GetLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[26]
+	mi := &file_elements_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2249,7 @@ func (x *GetLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLayout.ProtoReflect.Descriptor instead.
 func (*GetLayout) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{26}
+	return file_elements_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetLayout) GetRequest() uint64 {
@@ -2137,7 +2271,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_elements_proto_msgTypes[27]
+	mi := &file_elements_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2283,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[27]
+	mi := &file_elements_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2296,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{27}
+	return file_elements_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Layout) GetRequest() uint64 {
@@ -2205,7 +2339,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_elements_proto_msgTypes[28]
+	mi := &file_elements_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2217,7 +2351,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[28]
+	mi := &file_elements_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2230,7 +2364,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{28}
+	return file_elements_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Setup) GetHost() uint64 {
@@ -2271,7 +2405,7 @@ type Suspect struct {
 
 func (x *Suspect) Reset() {
 	*x = Suspect{}
-	mi := &file_elements_proto_msgTypes[29]
+	mi := &file_elements_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2417,7 @@ func (x *Suspect) String() string {
 func (*Suspect) ProtoMessage() {}
 
 func (x *Suspect) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[29]
+	mi := &file_elements_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2430,7 @@ func (x *Suspect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspect.ProtoReflect.Descriptor instead.
 func (*Suspect) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{29}
+	return file_elements_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Suspect) GetStrikes() uint32 {
@@ -2325,7 +2459,7 @@ type Load struct {
 
 func (x *Load) Reset() {
 	*x = Load{}
-	mi := &file_elements_proto_msgTypes[30]
+	mi := &file_elements_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +2471,7 @@ func (x *Load) String() string {
 func (*Load) ProtoMessage() {}
 
 func (x *Load) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[30]
+	mi := &file_elements_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +2484,7 @@ func (x *Load) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Load.ProtoReflect.Descriptor instead.
 func (*Load) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{30}
+	return file_elements_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Load) GetShard() uint64 {
@@ -2390,7 +2524,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_elements_proto_msgTypes[31]
+	mi := &file_elements_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2402,7 +2536,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[31]
+	mi := &file_elements_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2415,7 +2549,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{31}
+	return file_elements_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Commit) GetFragments() []*Fragment {
@@ -2434,7 +2568,7 @@ type Committed struct {
 
 func (x *Committed) Reset() {
 	*x = Committed{}
-	mi := &file_elements_proto_msgTypes[32]
+	mi := &file_elements_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2446,7 +2580,7 @@ func (x *Committed) String() string {
 func (*Committed) ProtoMessage() {}
 
 func (x *Committed) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[32]
+	mi := &file_elements_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2459,7 +2593,7 @@ func (x *Committed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Committed.ProtoReflect.Descriptor instead.
 func (*Committed) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{32}
+	return file_elements_proto_rawDescGZIP(), []int{33}
 }
 
 type ElementSignature_Input struct {
@@ -2468,13 +2602,14 @@ type ElementSignature_Input struct {
 	Route         uint32                 `protobuf:"fixed32,2,opt,name=route,proto3" json:"route,omitempty"`
 	Keyless       bool                   `protobuf:"varint,3,opt,name=keyless,proto3" json:"keyless,omitempty"`
 	Shape         *Shape                 `protobuf:"bytes,4,opt,name=shape,proto3" json:"shape,omitempty"`
+	Class         string                 `protobuf:"bytes,5,opt,name=class,proto3" json:"class,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ElementSignature_Input) Reset() {
 	*x = ElementSignature_Input{}
-	mi := &file_elements_proto_msgTypes[33]
+	mi := &file_elements_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2486,7 +2621,7 @@ func (x *ElementSignature_Input) String() string {
 func (*ElementSignature_Input) ProtoMessage() {}
 
 func (x *ElementSignature_Input) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[33]
+	mi := &file_elements_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2530,6 +2665,13 @@ func (x *ElementSignature_Input) GetShape() *Shape {
 	return nil
 }
 
+func (x *ElementSignature_Input) GetClass() string {
+	if x != nil {
+		return x.Class
+	}
+	return ""
+}
+
 type Record_Outbox struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Shard         uint64                 `protobuf:"fixed64,1,opt,name=shard,proto3" json:"shard,omitempty"`
@@ -2541,7 +2683,7 @@ type Record_Outbox struct {
 
 func (x *Record_Outbox) Reset() {
 	*x = Record_Outbox{}
-	mi := &file_elements_proto_msgTypes[34]
+	mi := &file_elements_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2553,7 +2695,7 @@ func (x *Record_Outbox) String() string {
 func (*Record_Outbox) ProtoMessage() {}
 
 func (x *Record_Outbox) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[34]
+	mi := &file_elements_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2609,7 +2751,7 @@ const file_elements_proto_rawDesc = "" +
 	"\tsignature\x18\x01 \x01(\v2\x1b.actorgrid.ElementSignatureR\tsignature\x12(\n" +
 	"\x06shards\x18\x02 \x03(\v2\x10.actorgrid.ShardR\x06shards\x12\x16\n" +
 	"\x06stores\x18\x03 \x03(\tR\x06stores\x12\x12\n" +
-	"\x04lost\x18\x04 \x01(\x04R\x04lost\"\x82\x03\n" +
+	"\x04lost\x18\x04 \x01(\x04R\x04lost\"\xcc\x03\n" +
 	"\x10ElementSignature\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12\x12\n" +
@@ -2617,12 +2759,15 @@ const file_elements_proto_rawDesc = "" +
 	"\x06inputs\x18\x04 \x03(\v2!.actorgrid.ElementSignature.InputR\x06inputs\x12.\n" +
 	"\amethods\x18\x05 \x03(\v2\x14.actorgrid.SignatureR\amethods\x12.\n" +
 	"\aqueries\x18\x06 \x03(\v2\x14.actorgrid.SignatureR\aqueries\x12\x16\n" +
-	"\x06native\x18\a \x01(\bR\x06native\x1aw\n" +
+	"\x06native\x18\a \x01(\bR\x06native\x12\x14\n" +
+	"\x05class\x18\b \x01(\tR\x05class\x12\x1b\n" +
+	"\tttl_nanos\x18\t \x01(\x03R\bttlNanos\x1a\x8d\x01\n" +
 	"\x05Input\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05route\x18\x02 \x01(\aR\x05route\x12\x18\n" +
 	"\akeyless\x18\x03 \x01(\bR\akeyless\x12&\n" +
-	"\x05shape\x18\x04 \x01(\v2\x10.actorgrid.ShapeR\x05shape\"s\n" +
+	"\x05shape\x18\x04 \x01(\v2\x10.actorgrid.ShapeR\x05shape\x12\x14\n" +
+	"\x05class\x18\x05 \x01(\tR\x05class\"s\n" +
 	"\x05Shard\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\x06R\x05owner\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -2735,7 +2880,7 @@ const file_elements_proto_rawDesc = "" +
 	"\x04acks\x18\x02 \x03(\v2\x0e.actorgrid.AckR\x04acks\"\b\n" +
 	"\x06Resend\"$\n" +
 	"\bThrottle\x12\x18\n" +
-	"\aorigins\x18\x01 \x03(\x06R\aorigins\"\xd7\x02\n" +
+	"\aorigins\x18\x01 \x03(\x06R\aorigins\"\x8e\x03\n" +
 	"\x04Read\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12(\n" +
@@ -2746,7 +2891,10 @@ const file_elements_proto_rawDesc = "" +
 	"\n" +
 	"properties\x18\a \x03(\tR\n" +
 	"properties\x12#\n" +
-	"\x04poll\x18\b \x01(\v2\x0f.actorgrid.PollR\x04poll\"t\n" +
+	"\x04poll\x18\b \x01(\v2\x0f.actorgrid.PollR\x04poll\x125\n" +
+	"\n" +
+	"conversion\x18\t \x01(\v2\x15.actorgrid.ConversionR\n" +
+	"conversion\"t\n" +
 	"\x04Kind\x12\r\n" +
 	"\tPROTOTYPE\x10\x00\x12\v\n" +
 	"\aELEMENT\x10\x01\x12\t\n" +
@@ -2757,7 +2905,18 @@ const file_elements_proto_rawDesc = "" +
 	"\aCONVERT\x10\x06\x12\b\n" +
 	"\x04POLL\x10\a\x12\n" +
 	"\n" +
-	"\x06QUEUES\x10\b\"\\\n" +
+	"\x06QUEUES\x10\b\"\x9d\x01\n" +
+	"\n" +
+	"Conversion\x12.\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1a.actorgrid.Conversion.KindR\x04kind\x12\x1a\n" +
+	"\binjected\x18\x02 \x01(\bR\binjected\x12\x18\n" +
+	"\akeyless\x18\x03 \x01(\bR\akeyless\")\n" +
+	"\x04Kind\x12\n" +
+	"\n" +
+	"\x06EVENTS\x10\x00\x12\t\n" +
+	"\x05INPUT\x10\x01\x12\n" +
+	"\n" +
+	"\x06RESULT\x10\x02\"\\\n" +
 	"\bProperty\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12&\n" +
@@ -2818,106 +2977,110 @@ func file_elements_proto_rawDescGZIP() []byte {
 	return file_elements_proto_rawDescData
 }
 
-var file_elements_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_elements_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_elements_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_elements_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_elements_proto_goTypes = []any{
 	(Cell_Change)(0),               // 0: actorgrid.Cell.Change
 	(Read_Kind)(0),                 // 1: actorgrid.Read.Kind
-	(*Table)(nil),                  // 2: actorgrid.Table
-	(*Host)(nil),                   // 3: actorgrid.Host
-	(*ElementType)(nil),            // 4: actorgrid.ElementType
-	(*ElementSignature)(nil),       // 5: actorgrid.ElementSignature
-	(*Shard)(nil),                  // 6: actorgrid.Shard
-	(*Entry)(nil),                  // 7: actorgrid.Entry
-	(*Fragment)(nil),               // 8: actorgrid.Fragment
-	(*Cell)(nil),                   // 9: actorgrid.Cell
-	(*SessionState)(nil),           // 10: actorgrid.SessionState
-	(*Shelved)(nil),                // 11: actorgrid.Shelved
-	(*Presence)(nil),               // 12: actorgrid.Presence
-	(*Outcome)(nil),                // 13: actorgrid.Outcome
-	(*Record)(nil),                 // 14: actorgrid.Record
-	(*Row)(nil),                    // 15: actorgrid.Row
-	(*Reply)(nil),                  // 16: actorgrid.Reply
-	(*Remembered)(nil),             // 17: actorgrid.Remembered
-	(*DeadLetter)(nil),             // 18: actorgrid.DeadLetter
-	(*Part)(nil),                   // 19: actorgrid.Part
-	(*Events)(nil),                 // 20: actorgrid.Events
-	(*Ack)(nil),                    // 21: actorgrid.Ack
-	(*Acks)(nil),                   // 22: actorgrid.Acks
-	(*Resend)(nil),                 // 23: actorgrid.Resend
-	(*Throttle)(nil),               // 24: actorgrid.Throttle
-	(*Read)(nil),                   // 25: actorgrid.Read
-	(*Property)(nil),               // 26: actorgrid.Property
-	(*Reading)(nil),                // 27: actorgrid.Reading
-	(*GetLayout)(nil),              // 28: actorgrid.GetLayout
-	(*Layout)(nil),                 // 29: actorgrid.Layout
-	(*Setup)(nil),                  // 30: actorgrid.Setup
-	(*Suspect)(nil),                // 31: actorgrid.Suspect
-	(*Load)(nil),                   // 32: actorgrid.Load
-	(*Commit)(nil),                 // 33: actorgrid.Commit
-	(*Committed)(nil),              // 34: actorgrid.Committed
-	(*ElementSignature_Input)(nil), // 35: actorgrid.ElementSignature.Input
-	(*Record_Outbox)(nil),          // 36: actorgrid.Record.Outbox
-	nil,                            // 37: actorgrid.Setup.SuspectsEntry
-	(*Signature)(nil),              // 38: actorgrid.Signature
-	(*Tally)(nil),                  // 39: actorgrid.Tally
-	(*Range)(nil),                  // 40: actorgrid.Range
-	(*Error)(nil),                  // 41: actorgrid.Error
-	(*Poll)(nil),                   // 42: actorgrid.Poll
-	(*Mail)(nil),                   // 43: actorgrid.Mail
-	(*QueueStatus)(nil),            // 44: actorgrid.QueueStatus
-	(*Shape)(nil),                  // 45: actorgrid.Shape
+	(Conversion_Kind)(0),           // 2: actorgrid.Conversion.Kind
+	(*Table)(nil),                  // 3: actorgrid.Table
+	(*Host)(nil),                   // 4: actorgrid.Host
+	(*ElementType)(nil),            // 5: actorgrid.ElementType
+	(*ElementSignature)(nil),       // 6: actorgrid.ElementSignature
+	(*Shard)(nil),                  // 7: actorgrid.Shard
+	(*Entry)(nil),                  // 8: actorgrid.Entry
+	(*Fragment)(nil),               // 9: actorgrid.Fragment
+	(*Cell)(nil),                   // 10: actorgrid.Cell
+	(*SessionState)(nil),           // 11: actorgrid.SessionState
+	(*Shelved)(nil),                // 12: actorgrid.Shelved
+	(*Presence)(nil),               // 13: actorgrid.Presence
+	(*Outcome)(nil),                // 14: actorgrid.Outcome
+	(*Record)(nil),                 // 15: actorgrid.Record
+	(*Row)(nil),                    // 16: actorgrid.Row
+	(*Reply)(nil),                  // 17: actorgrid.Reply
+	(*Remembered)(nil),             // 18: actorgrid.Remembered
+	(*DeadLetter)(nil),             // 19: actorgrid.DeadLetter
+	(*Part)(nil),                   // 20: actorgrid.Part
+	(*Events)(nil),                 // 21: actorgrid.Events
+	(*Ack)(nil),                    // 22: actorgrid.Ack
+	(*Acks)(nil),                   // 23: actorgrid.Acks
+	(*Resend)(nil),                 // 24: actorgrid.Resend
+	(*Throttle)(nil),               // 25: actorgrid.Throttle
+	(*Read)(nil),                   // 26: actorgrid.Read
+	(*Conversion)(nil),             // 27: actorgrid.Conversion
+	(*Property)(nil),               // 28: actorgrid.Property
+	(*Reading)(nil),                // 29: actorgrid.Reading
+	(*GetLayout)(nil),              // 30: actorgrid.GetLayout
+	(*Layout)(nil),                 // 31: actorgrid.Layout
+	(*Setup)(nil),                  // 32: actorgrid.Setup
+	(*Suspect)(nil),                // 33: actorgrid.Suspect
+	(*Load)(nil),                   // 34: actorgrid.Load
+	(*Commit)(nil),                 // 35: actorgrid.Commit
+	(*Committed)(nil),              // 36: actorgrid.Committed
+	(*ElementSignature_Input)(nil), // 37: actorgrid.ElementSignature.Input
+	(*Record_Outbox)(nil),          // 38: actorgrid.Record.Outbox
+	nil,                            // 39: actorgrid.Setup.SuspectsEntry
+	(*Signature)(nil),              // 40: actorgrid.Signature
+	(*Tally)(nil),                  // 41: actorgrid.Tally
+	(*Range)(nil),                  // 42: actorgrid.Range
+	(*Error)(nil),                  // 43: actorgrid.Error
+	(*Poll)(nil),                   // 44: actorgrid.Poll
+	(*Mail)(nil),                   // 45: actorgrid.Mail
+	(*QueueStatus)(nil),            // 46: actorgrid.QueueStatus
+	(*Shape)(nil),                  // 47: actorgrid.Shape
 }
 var file_elements_proto_depIdxs = []int32{
-	3,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
-	4,  // 1: actorgrid.Table.types:type_name -> actorgrid.ElementType
-	5,  // 2: actorgrid.ElementType.signature:type_name -> actorgrid.ElementSignature
-	6,  // 3: actorgrid.ElementType.shards:type_name -> actorgrid.Shard
-	35, // 4: actorgrid.ElementSignature.inputs:type_name -> actorgrid.ElementSignature.Input
-	38, // 5: actorgrid.ElementSignature.methods:type_name -> actorgrid.Signature
-	38, // 6: actorgrid.ElementSignature.queries:type_name -> actorgrid.Signature
-	8,  // 7: actorgrid.Entry.fragments:type_name -> actorgrid.Fragment
-	2,  // 8: actorgrid.Entry.table:type_name -> actorgrid.Table
-	9,  // 9: actorgrid.Fragment.cells:type_name -> actorgrid.Cell
+	4,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
+	5,  // 1: actorgrid.Table.types:type_name -> actorgrid.ElementType
+	6,  // 2: actorgrid.ElementType.signature:type_name -> actorgrid.ElementSignature
+	7,  // 3: actorgrid.ElementType.shards:type_name -> actorgrid.Shard
+	37, // 4: actorgrid.ElementSignature.inputs:type_name -> actorgrid.ElementSignature.Input
+	40, // 5: actorgrid.ElementSignature.methods:type_name -> actorgrid.Signature
+	40, // 6: actorgrid.ElementSignature.queries:type_name -> actorgrid.Signature
+	9,  // 7: actorgrid.Entry.fragments:type_name -> actorgrid.Fragment
+	3,  // 8: actorgrid.Entry.table:type_name -> actorgrid.Table
+	10, // 9: actorgrid.Fragment.cells:type_name -> actorgrid.Cell
 	0,  // 10: actorgrid.Cell.change:type_name -> actorgrid.Cell.Change
-	39, // 11: actorgrid.SessionState.tally:type_name -> actorgrid.Tally
-	40, // 12: actorgrid.Shelved.all:type_name -> actorgrid.Range
-	40, // 13: actorgrid.Shelved.kept:type_name -> actorgrid.Range
-	3,  // 14: actorgrid.Presence.host:type_name -> actorgrid.Host
-	5,  // 15: actorgrid.Presence.types:type_name -> actorgrid.ElementSignature
-	41, // 16: actorgrid.Outcome.error:type_name -> actorgrid.Error
-	15, // 17: actorgrid.Record.rows:type_name -> actorgrid.Row
-	36, // 18: actorgrid.Record.outboxes:type_name -> actorgrid.Record.Outbox
-	18, // 19: actorgrid.Record.letters:type_name -> actorgrid.DeadLetter
-	17, // 20: actorgrid.Record.remembered:type_name -> actorgrid.Remembered
-	16, // 21: actorgrid.Row.replies:type_name -> actorgrid.Reply
-	41, // 22: actorgrid.Reply.error:type_name -> actorgrid.Error
-	41, // 23: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
-	19, // 24: actorgrid.Events.parts:type_name -> actorgrid.Part
-	16, // 25: actorgrid.Ack.replies:type_name -> actorgrid.Reply
-	21, // 26: actorgrid.Acks.acks:type_name -> actorgrid.Ack
+	41, // 11: actorgrid.SessionState.tally:type_name -> actorgrid.Tally
+	42, // 12: actorgrid.Shelved.all:type_name -> actorgrid.Range
+	42, // 13: actorgrid.Shelved.kept:type_name -> actorgrid.Range
+	4,  // 14: actorgrid.Presence.host:type_name -> actorgrid.Host
+	6,  // 15: actorgrid.Presence.types:type_name -> actorgrid.ElementSignature
+	43, // 16: actorgrid.Outcome.error:type_name -> actorgrid.Error
+	16, // 17: actorgrid.Record.rows:type_name -> actorgrid.Row
+	38, // 18: actorgrid.Record.outboxes:type_name -> actorgrid.Record.Outbox
+	19, // 19: actorgrid.Record.letters:type_name -> actorgrid.DeadLetter
+	18, // 20: actorgrid.Record.remembered:type_name -> actorgrid.Remembered
+	17, // 21: actorgrid.Row.replies:type_name -> actorgrid.Reply
+	43, // 22: actorgrid.Reply.error:type_name -> actorgrid.Error
+	43, // 23: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
+	20, // 24: actorgrid.Events.parts:type_name -> actorgrid.Part
+	17, // 25: actorgrid.Ack.replies:type_name -> actorgrid.Reply
+	22, // 26: actorgrid.Acks.acks:type_name -> actorgrid.Ack
 	1,  // 27: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
-	42, // 28: actorgrid.Read.poll:type_name -> actorgrid.Poll
-	41, // 29: actorgrid.Property.error:type_name -> actorgrid.Error
-	41, // 30: actorgrid.Reading.error:type_name -> actorgrid.Error
-	26, // 31: actorgrid.Reading.properties:type_name -> actorgrid.Property
-	18, // 32: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
-	43, // 33: actorgrid.Reading.mail:type_name -> actorgrid.Mail
-	44, // 34: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
-	2,  // 35: actorgrid.Layout.table:type_name -> actorgrid.Table
-	41, // 36: actorgrid.Layout.trouble:type_name -> actorgrid.Error
-	37, // 37: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
-	41, // 38: actorgrid.Suspect.crash:type_name -> actorgrid.Error
-	8,  // 39: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
-	8,  // 40: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
-	45, // 41: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
-	19, // 42: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
-	31, // 43: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	44, // 28: actorgrid.Read.poll:type_name -> actorgrid.Poll
+	27, // 29: actorgrid.Read.conversion:type_name -> actorgrid.Conversion
+	2,  // 30: actorgrid.Conversion.kind:type_name -> actorgrid.Conversion.Kind
+	43, // 31: actorgrid.Property.error:type_name -> actorgrid.Error
+	43, // 32: actorgrid.Reading.error:type_name -> actorgrid.Error
+	28, // 33: actorgrid.Reading.properties:type_name -> actorgrid.Property
+	19, // 34: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
+	45, // 35: actorgrid.Reading.mail:type_name -> actorgrid.Mail
+	46, // 36: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
+	3,  // 37: actorgrid.Layout.table:type_name -> actorgrid.Table
+	43, // 38: actorgrid.Layout.trouble:type_name -> actorgrid.Error
+	39, // 39: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
+	43, // 40: actorgrid.Suspect.crash:type_name -> actorgrid.Error
+	9,  // 41: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
+	9,  // 42: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
+	47, // 43: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
+	20, // 44: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
+	33, // 45: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_elements_proto_init() }
@@ -2932,8 +3095,8 @@ func file_elements_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_elements_proto_rawDesc), len(file_elements_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   36,
+			NumEnums:      3,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

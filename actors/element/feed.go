@@ -116,7 +116,24 @@ func (s *shard) subscribe(read *messages.Read, wait bool) {
 	if len(read.Argument) == 0 {
 		f.note(read.Name, end, s.lane.now)
 	}
+	if read.Conversion != nil && len(reading.Value) > 0 {
+		reading.Error = s.lane.guard(identify(read.From, read.Id), func() error { return s.render(reading) })
+	}
 	s.lane.answer(read, []*shard{s}, reading)
+}
+
+// render turns a reading's events into JSON.
+func (s *shard) render(reading *messages.Reading) error {
+	events := reading.Value
+	reading.Value = nil
+	for payload, rest, ok := messages.CutField(events); ok; payload, rest, ok = messages.CutField(rest) {
+		text, err := s.kind.Inputs[0].ToJSON(payload)
+		if err != nil {
+			return err
+		}
+		reading.Value = messages.AppendField(reading.Value, text)
+	}
+	return nil
 }
 
 func (s *shard) answerSubscribers() {

@@ -3,6 +3,7 @@ package element
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -73,7 +74,8 @@ func (l *lane) look(m *messages.Read, shards []*shard, reading *messages.Reading
 			}
 		}
 	case m.Kind == messages.Read_CONVERT:
-		return convert(k, m, reading)
+		reading.Value, err = l.convert(k, m)
+		return err
 	case m.Kind == messages.Read_LETTERS:
 		listLetters(shards, reading)
 	case k.behavior == nil:
@@ -85,7 +87,9 @@ func (l *lane) look(m *messages.Read, shards []*shard, reading *messages.Reading
 		reading.Properties = properties(k, k.behavior.New(), nil, m.Properties)
 	case m.Kind == messages.Read_ELEMENT:
 		state, missing := shards[0].find(m.Name, now)
-		reading.Properties = properties(k, state, missing, m.Properties)
+		if reading.Properties = properties(k, state, missing, m.Properties); !errors.Is(missing, messages.ErrNotFound) {
+			reading.Count = 1
+		}
 	case m.Kind == messages.Read_QUERY:
 		reading.Value, err = scan(k, shards, m, now)
 		return cmp.Or(err, messages.CheckPayload("a query's result", len(reading.Value), l.setup.PayloadLimit))
@@ -161,14 +165,22 @@ func property(k *kind, state actors.State, name string) (payload []byte, err err
 	return values.Keep(payload), err
 }
 
-func convert(k *kind, m *messages.Read, reading *messages.Reading) (err error) {
-	for _, input := range k.Inputs {
-		if input.Stream == m.Name {
-			reading.Value, reading.Count, err = input.FromJSON(m.Argument)
-			return err
+func (l *lane) convert(k *kind, m *messages.Read) ([]byte, error) {
+	method, known := k.Methods[m.Name]
+	switch how := m.Conversion; {
+	case how == nil:
+	case how.Kind == messages.Conversion_INPUT && known:
+		return method.Input.FromJSON(m.Argument)
+	case how.Kind == messages.Conversion_RESULT && known:
+		return method.Result.ToJSON(m.Argument)
+	case how.Kind == messages.Conversion_EVENTS:
+		for _, input := range k.Inputs {
+			if input.Stream == m.Name {
+				return input.Address(l.table, m, l.setup.PayloadLimit), nil
+			}
 		}
 	}
-	return fmt.Errorf("%w: PE type %q on this node does not read stream %q", messages.ErrNotFound, k.Signature.Name, m.Name)
+	return nil, fmt.Errorf("%w: PE type %q on this node has no stream or method %q", messages.ErrNotFound, k.Signature.Name, m.Name)
 }
 
 // listLetters counts all dead letters, and lists as many as fit, with their events as JSON.

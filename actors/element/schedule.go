@@ -78,7 +78,7 @@ func (l *lane) tick() {
 // due is the first multiple of a timer's period after it last ran. Ticks that were missed run as one.
 func (s *shard) due(timer int) time.Time {
 	period := s.kind.Timers[timer]
-	due := time.Unix(0, s.ticks[timer]).Truncate(period).Add(period)
+	due := time.Unix(0, s.ticks[timer]-s.ticks[timer]%int64(period)).Add(period)
 	if due.Before(s.kind.heldUntil) {
 		return s.kind.heldUntil
 	}

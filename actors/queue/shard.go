@@ -213,6 +213,10 @@ func (s *shard) command(d messages.Delivery) {
 				s.stir(q)
 			}
 		}
+	case messages.Reject:
+		if cause, text, ok := messages.CutField(d.Payload); ok {
+			s.addLetter(string(d.Key), 0, messages.AppendEnvelope(nil, &messages.Head{Encoding: messages.JSON}, text), &messages.Error{Message: string(cause)})
+		}
 	case messages.Replay, messages.Discard:
 		if len(d.Payload) >= 8 && s.letters.Remove(&messages.Range{First: int64(binary.BigEndian.Uint64(d.Payload)), Count: 1}) > 0 && d.Kind == messages.Replay {
 			s.replay(string(d.Key), d.Payload[8:])

@@ -215,7 +215,7 @@ func (r *router) routeRead(ctx actor.Context, m *messages.Read, forward bool) {
 			continue
 		}
 		r.pass(ctx, next, &messages.Read{
-			From: m.From, Id: m.Id, Kind: m.Kind, Shards: shards, Name: m.Name, Argument: m.Argument, Properties: m.Properties, Poll: m.Poll,
+			From: m.From, Id: m.Id, Kind: m.Kind, Shards: shards, Name: m.Name, Argument: m.Argument, Properties: m.Properties, Poll: m.Poll, Conversion: m.Conversion,
 		})
 	}
 }

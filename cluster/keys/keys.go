@@ -58,6 +58,9 @@ func (id *Identity) Fingerprint() string {
 // GossipKey encrypts a node's gossip packets.
 func (id *Identity) GossipKey() []byte { return derive(id.secret, "gossip") }
 
+// Token admits a request to a node's HTTP port. It tells nothing of the node key.
+func (id *Identity) Token() string { return hex.EncodeToString(derive(id.secret, "http")) }
+
 // TLS is the configuration for either end of a connection. Only nodes pass as servers.
 func (id *Identity) TLS(protocols ...string) *tls.Config {
 	pool := x509.NewCertPool()

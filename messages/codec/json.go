@@ -13,6 +13,9 @@ import (
 // JSON reads and writes values of type T as people do, on one goroutine. It keeps
 // its decoder from value to value, which is several times as fast as one each. The zero value is ready.
 type JSON[T any] struct {
+	// Lenient ignores the fields that T does not have. It is set before the first use.
+	Lenient bool
+
 	cell    T
 	input   bytes.Buffer
 	decoder *json.Decoder
@@ -38,7 +41,9 @@ func (j *JSON[T]) Decode(text []byte) (T, error) {
 	if j.decoder == nil {
 		j.input.Reset()
 		j.decoder, j.fed = json.NewDecoder(&j.input), 0
-		j.decoder.DisallowUnknownFields()
+		if !j.Lenient {
+			j.decoder.DisallowUnknownFields()
+		}
 	}
 	end := j.fed + int64(len(text))
 	j.input.Write(text)

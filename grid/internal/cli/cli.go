@@ -47,7 +47,7 @@ func run(program string, definitions []actors.Definition) error {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) },
 	}
 	keysDir := root.PersistentFlags().String("keys", "", "`folder` with the grid's keys (default: actorgrid in the user's config folder)")
-	root.AddCommand(nodeCommand(registry, keysDir), statusCommand(keysDir), pingCommand(keysDir), keygenCommand(keysDir), versionCommand())
+	root.AddCommand(nodeCommand(registry, keysDir), statusCommand(keysDir), pingCommand(keysDir), keygenCommand(keysDir), tokenCommand(keysDir), versionCommand())
 	root.AddCommand(postCommand(keysDir), listenCommand(keysDir), queuesCommand(keysDir))
 	root.AddCommand(mapCommand(keysDir), sessionsCommand(keysDir), emitCommand(keysDir), queryCommand(keysDir), deadLettersCommand(keysDir))
 
@@ -93,6 +93,26 @@ func keygenCommand(keysDir *string) *cobra.Command {
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s keys %s:\n  %s  for nodes\n  %s  for clients\n",
 				which, identity.Fingerprint(), filepath.Join(dir, keys.NodeFile), filepath.Join(dir, keys.ClientFile))
+			return err
+		},
+	}
+}
+
+func tokenCommand(keysDir *string) *cobra.Command {
+	return &cobra.Command{
+		Use:     "token",
+		Short:   "Print the bearer token of the HTTP ports, which derives from the node key",
+		Example: `  curl -H "Authorization: Bearer $(node token)" host1:7480/v1/status`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := keys.Folder(*keysDir)
+			if err != nil {
+				return err
+			}
+			identity, err := keys.LoadNode(dir)
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), identity.Token())
+			}
 			return err
 		},
 	}

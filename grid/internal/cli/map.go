@@ -1,21 +1,18 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"sort"
 	"sync"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
 
 func mapCommand(keysDir *string) *cobra.Command {
@@ -55,7 +52,7 @@ func mapCommand(keysDir *string) *cobra.Command {
 			return storeLines(cmd, s, *durable, file)
 		}
 		defer func() { _ = s.Close(ctx) }() // it cannot fail for a session that is not durable
-		return mapLines(ctx, s, &mapInput{file: file}, *showLogs)
+		return mapLines(ctx, s, file, *showLogs)
 	})
 }
 
@@ -91,72 +88,28 @@ func readCommon(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(asText(file))
-	switch {
-	case err != nil:
-		return nil, err
-	case !utf8.Valid(text):
-		return nil, fmt.Errorf("%s: %w", name, errNotUTF8)
-	case !json.Valid(text):
-		err := json.Unmarshal(text, new(json.RawMessage))
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
-		}
+	text, err := jsonl.Document(file)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return text, nil
 }
 
-// mapInput reads tasks, and remembers which line each was on.
-type mapInput struct {
-	file  *os.File
-	tasks atomic.Int64
-
-	mu     sync.Mutex
-	shifts []shift // one after each run of blank lines
-	err    error
-}
-
-type shift struct{ task, line int64 }
-
-func (in *mapInput) all(yield func([]byte) bool) {
-	expected := int64(0)
-	for l := range readLines(in.file) {
-		if number := int64(l.number); l.err != nil || number != expected {
-			in.mu.Lock()
-			if in.shifts = append(in.shifts, shift{in.tasks.Load(), number}); l.err != nil {
-				in.err = fmt.Errorf("line %d: %w; only the lines before it have run", l.number, l.err)
-			}
-			in.mu.Unlock()
-		}
-		if expected = int64(l.number) + 1; l.err != nil || !yield(l.text) {
-			return
-		}
-		in.tasks.Add(1)
-	}
-}
-
-func (in *mapInput) lineOf(task int64) int64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	last := in.shifts[sort.Search(len(in.shifts), func(i int) bool { return in.shifts[i].task > task })-1]
-	return last.line + task - last.task
-}
-
-// count reads a file ahead for its number of tasks. It gives 0 for a pipe.
-func (in *mapInput) count() (tasks int64) {
-	if info, err := in.file.Stat(); err == nil && info.Mode().IsRegular() {
-		for range readLines(io.NewSectionReader(in.file, 0, info.Size())) {
+// countLines reads a file ahead for its number of tasks. It gives 0 for a pipe.
+func countLines(file *os.File) (tasks int64) {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		for range jsonl.Lines(io.NewSectionReader(file, 0, info.Size())) {
 			tasks++
 		}
 	}
 	return tasks
 }
 
-func mapLines(ctx context.Context, s *client.JSONSession, input *mapInput, showLogs bool) (err error) {
+func mapLines(ctx context.Context, s *client.JSONSession, file *os.File, showLogs bool) (err error) {
+	input := &jsonl.Tasks{Input: file}
 	var done atomic.Int64
-	total := sync.OnceValue(input.count)
-	out := newConsole(func() (int64, int64) { return done.Load(), max(total(), input.tasks.Load()) })
+	total := sync.OnceValue(func() int64 { return countLines(file) })
+	out := newConsole(func() (int64, int64) { return done.Load(), max(total(), input.Count()) })
 	following, stopFollowing := context.WithCancel(ctx)
 	var followed sync.WaitGroup
 	defer func() {
@@ -175,13 +128,13 @@ func mapLines(ctx context.Context, s *client.JSONSession, input *mapInput, showL
 	}
 
 	failed := 0
-	for r, err := range s.Map(ctx, input.all) {
+	for r, err := range s.Map(ctx, input.All) {
 		if err != nil {
 			failure, ofTask := errors.AsType[*client.TaskError](err)
 			if !ofTask {
 				return err
 			}
-			out.note("line %d: %s", input.lineOf(r.Index), printable(failure.Err.Error()))
+			out.note("line %d: %s", input.LineOf(r.Index), printable(failure.Err.Error()))
 			failed, r.Value = failed+1, []byte("null")
 		}
 		if err := out.value(r.Value); err != nil {
@@ -189,7 +142,7 @@ func mapLines(ctx context.Context, s *client.JSONSession, input *mapInput, showL
 		}
 		done.Add(1)
 	}
-	return errors.Join(input.err, failedTasks(failed, done.Load()))
+	return errors.Join(input.Err(), failedTasks(failed, done.Load()))
 }
 
 func failedTasks(failed int, all int64) error {
@@ -226,18 +179,14 @@ func storeLines(cmd *cobra.Command, s *client.JSONSession, name string, input io
 	}
 }
 
-func submitLines(ctx context.Context, s *client.JSONSession, input io.Reader) (tasks int, err error) {
-	for l := range readLines(input) {
-		if err = l.err; err == nil && !json.Valid(l.text) { // nobody would be there to see its task fail
-			err = fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(l.text, new(json.RawMessage)))
-		}
-		if err == nil {
-			_, err = s.Submit(ctx, l.text)
-		}
-		if err != nil {
-			return tasks, fmt.Errorf("line %d: %w", l.number, err)
-		}
-		tasks++
+// submitLines refuses a line that is not JSON, since nobody would be there to see its task fail.
+func submitLines(ctx context.Context, s *client.JSONSession, input io.Reader) (int, error) {
+	tasks, err := jsonl.Each(input, "", func(text []byte) error {
+		_, err := s.Submit(ctx, text)
+		return err
+	})
+	if bad, ok := errors.AsType[*jsonl.LineError](err); ok {
+		err = fmt.Errorf("line %d: %w", bad.Line, bad.Err)
 	}
-	return tasks, nil
+	return tasks, err
 }

@@ -42,6 +42,12 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event, a message and a PE's state")
 	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
 	flags.Var((*byteSize)(&config.MaxQueue), "max-queue", "limit of the stored messages that wait for one listener or group")
+	flags.StringVar(&config.HTTP, "http", "", "`HOST:PORT` of the JSON interface (default: none)")
+	flags.StringVar(&config.HTTPToken, "http-token", "", "its bearer `token` (default: the one that the token command prints)")
+	flags.StringVar(&config.HTTPCert, "http-cert", "", "PEM `file` with a certificate, for HTTPS")
+	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM `file` with that certificate's key")
+	flags.StringVar(&config.S4, "s4", "", "`HOST:PORT` for S4's drivers, usually 127.0.0.1:2334 (default: none)")
+	flags.BoolVar(&config.S4Insecure, "s4-insecure", false, "let --s4, which has no authentication, bind beyond loopback")
 	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -61,6 +67,9 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 			return err
 		}
 		log.Info("node is up", "name", n.Config.Name, "address", n.Config.Advertise, "slots", n.Config.Slots, "data", n.Config.Data)
+		if n.Config.HTTP != "" || n.Config.S4 != "" {
+			log.Info("serving other languages", "http", n.Config.HTTP, "s4", n.Config.S4)
+		}
 		<-cmd.Context().Done()
 		log.Info("leaving the grid")
 		n.Close()

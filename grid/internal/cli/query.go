@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -12,13 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
-
-type jsonAnswer struct {
-	Node   string            `json:"node"`
-	Values map[string]any    `json:"values"`
-	Errors map[string]string `json:"errors"`
-}
 
 func queryCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{
@@ -29,35 +23,27 @@ func queryCommand(keysDir *string) *cobra.Command {
 	}
 	out := addOutput(cmd)
 	key := cmd.Flags().String("key", "", "of the PE (default: ask the prototypes)")
-	return withClient(cmd, keysDir, func(c *client.Client) (failure error) {
+	return withClient(cmd, keysDir, func(c *client.Client) error {
 		pe, properties := cmd.Flags().Arg(0), cmd.Flags().Args()[1:]
-		answers := make([]client.Answer, 1)
-		if cmd.Flags().Changed("key") {
-			answers[0], failure = c.QueryPE(cmd.Context(), pe, *key, properties...)
-		} else {
-			answers, failure = c.QueryPrototypes(cmd.Context(), pe, properties...)
+		if !cmd.Flags().Changed("key") {
+			key = nil
 		}
-		if len(answers) == 0 || answers[0].Node == "" {
+		answers, failure := jsonl.Query(cmd.Context(), c, pe, key, properties)
+		if len(answers) == 0 {
 			return failure
 		}
-
 		var text strings.Builder
-		var listed []jsonAnswer
 		text.WriteString("NODE\tPROPERTY\tVALUE\n")
 		for _, answer := range answers {
-			entry := jsonAnswer{Node: answer.Node, Values: answer.Values, Errors: map[string]string{}}
 			for _, name := range properties {
-				value, err := json.Marshal(answer.Values[name])
-				if err = errors.Join(answer.Errors[name], err); err != nil {
-					delete(entry.Values, name)
-					entry.Errors[name], value = err.Error(), fmt.Appendf(nil, "error: %s", printable(err.Error()))
-					failure = cmp.Or(failure, errors.New("some properties have no value"))
+				value := string(answer.Values[name])
+				if cause, failed := answer.Errors[name]; failed {
+					value, failure = "error: "+printable(cause), cmp.Or(failure, errors.New("some properties have no value"))
 				}
 				fmt.Fprintf(&text, "%s\t%s\t%s\n", answer.Node, printable(name), value)
 			}
-			listed = append(listed, entry)
 		}
-		return errors.Join(out.print(listed, text.String()), failure)
+		return errors.Join(out.print(answers, text.String()), failure)
 	})
 }
 

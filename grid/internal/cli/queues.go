@@ -3,21 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
-	"github.com/actorgrid/actorgrid/messages/codec"
+	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
 
 func postCommand(keysDir *string) *cobra.Command {
@@ -56,54 +53,16 @@ func postCommand(keysDir *string) *cobra.Command {
 		if *priority {
 			set |= actors.Priority
 		}
-		send := func(text []byte) error {
-			if err := checkJSON(text); err != nil {
-				return err
-			}
-			return client.Send(ctx, c, to, procedure, text, set)
-		}
-
-		if flags.Arg(2) == "-" {
-			err = sendLines(os.Stdin, send)
-		} else if err = send([]byte(cmp.Or(flags.Arg(2), "null"))); err != nil {
+		send := func(text []byte) error { return client.Send(ctx, c, to, procedure, text, set) }
+		if text := []byte(cmp.Or(flags.Arg(2), "null")); flags.Arg(2) == "-" {
+			_, err = jsonl.Each(os.Stdin, "messages before it are posted", send)
+		} else if err = jsonl.Check(text); err != nil {
 			err = fmt.Errorf("the argument: %w", err)
+		} else {
+			err = send(text)
 		}
 		return errors.Join(err, c.Flush(ctx))
 	})
-}
-
-func checkJSON(text []byte) error {
-	switch {
-	case !utf8.Valid(text):
-		return errNotUTF8
-	case !json.Valid(text):
-		return fmt.Errorf("it is not JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
-	}
-	return nil
-}
-
-func sendLines(input io.Reader, send func([]byte) error) error {
-	sent := 0
-	for l := range readLines(input) {
-		if l.err == nil {
-			l.err = send(l.text)
-		}
-		if l.err != nil {
-			return fmt.Errorf("line %d: %w; the %d messages before it are posted", l.number, l.err, sent)
-		}
-		sent++
-	}
-	return nil
-}
-
-type jsonMessage struct {
-	ID        string          `json:"id"`
-	Procedure string          `json:"procedure"`
-	From      actors.Address  `json:"from"`
-	To        actors.Address  `json:"to"`
-	Flags     actors.Flags    `json:"flags"`
-	Attempts  int             `json:"attempts"`
-	Argument  json.RawMessage `json:"argument"`
 }
 
 func listenCommand(keysDir *string) *cobra.Command {
@@ -143,18 +102,14 @@ func listenCommand(keysDir *string) *cobra.Command {
 
 // printer writes each message before that counts as handled, so it has no buffer.
 type printer struct {
-	writer  codec.JSON[jsonMessage]
+	writer  jsonl.Messages
 	left    uint64
 	stop    func()
 	failure error
 }
 
 func (p *printer) print(_ context.Context, m actors.Message) error {
-	argument, err := m.JSON()
-	if err != nil {
-		return err
-	}
-	text, err := p.writer.Encode(jsonMessage{m.ID, m.Procedure, m.From, m.To, m.Flags, m.Attempts, argument})
+	text, err := p.writer.Encode(m)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/client"
-	"github.com/actorgrid/actorgrid/messages/codec"
+	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
 
 func sessionsCommand(keysDir *string) *cobra.Command {
@@ -89,13 +88,6 @@ func cancelSessionCommand(keysDir *string) *cobra.Command {
 	})
 }
 
-type jsonResult struct {
-	Index int64           `json:"index"`
-	Value json.RawMessage `json:"value,omitempty"`
-	Error string          `json:"error,omitempty"`
-	Node  string          `json:"node"`
-}
-
 func resultsCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "results NAME",
@@ -111,16 +103,13 @@ func resultsCommand(keysDir *string) *cobra.Command {
 }
 
 func printResults(cmd *cobra.Command, c *client.Client, out *console) error {
-	var writer codec.JSON[jsonResult]
+	var writer jsonl.Results
 	failed, all := 0, int64(0)
-	for r, err := range c.ResultsJSON(cmd.Context(), cmd.Flags().Arg(0)) {
-		result := jsonResult{Index: r.Index, Value: r.Value, Node: r.Node}
-		if failure, ofTask := errors.AsType[*client.TaskError](err); ofTask {
-			failed, result.Error = failed+1, failure.Err.Error()
-		} else if err != nil {
-			return err
+	for r, failure := range c.ResultsJSON(cmd.Context(), cmd.Flags().Arg(0)) {
+		if failure != nil {
+			failed++
 		}
-		text, err := writer.Encode(result)
+		text, err := writer.Encode(r, failure)
 		if err == nil {
 			err = out.value(text)
 		}

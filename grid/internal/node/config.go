@@ -66,6 +66,13 @@ type Config struct {
 	MaxCommonData int64
 	// MaxQueue limits the stored messages that wait for one listener or group, in bytes. The default is 1 GiB.
 	MaxQueue int64
+	// HTTP, if set, is the HOST:PORT of the JSON interface. HTTPToken replaces the
+	// token that derives from the node key, and HTTPCert and HTTPKey name PEM files for HTTPS.
+	HTTP, HTTPToken, HTTPCert, HTTPKey string
+	// S4, if set, is the HOST:PORT for S4's drivers. That protocol has no
+	// authentication, so an address beyond loopback needs S4Insecure too.
+	S4         string
+	S4Insecure bool
 	// Logger by default writes warnings and errors to standard error.
 	Logger hclog.Logger
 }

@@ -52,6 +52,7 @@ type Node struct {
 	Network *transport.Network
 	Journal *journal.Journal
 
+	fronts   fronts
 	undo     []func() // in the order of setting up
 	stopping sync.Once
 }
@@ -80,6 +81,9 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 	}
 	n.onStop(port.Close)
 	if config, err = config.locate(port.Address()); err != nil {
+		return err
+	}
+	if err := n.bindFronts(&config); err != nil {
 		return err
 	}
 	n.Config = config
@@ -121,7 +125,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 		return err
 	}
 	n.Journal.Run()
-	return nil
+	return n.serveFronts(ctx, ownAddress(port.Address()), data.scratch, identity)
 }
 
 // serve starts the node's actors, and opens its port to them.
@@ -196,13 +200,19 @@ func (n *Node) onStop(f func()) { n.undo = append(n.undo, f) }
 // Close tells the grid that the node leaves, and stops it. Its tasks run again elsewhere.
 func (n *Node) Close() {
 	n.stopping.Do(func() {
+		n.fronts.close(partingTime)
 		n.Gossip.Leave()
 		n.stop()
 	})
 }
 
 // Kill stops the node without a word to the grid.
-func (n *Node) Kill() { n.stopping.Do(n.stop) }
+func (n *Node) Kill() {
+	n.stopping.Do(func() {
+		n.fronts.close(0)
+		n.stop()
+	})
+}
 
 func (n *Node) stop() {
 	for _, undo := range slices.Backward(n.undo) {

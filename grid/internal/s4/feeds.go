@@ -1,0 +1,121 @@
+package s4
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/actorgrid/actorgrid/client"
+)
+
+// feed is the adapter's one subscription to a public stream.
+type feed struct {
+	stop  context.CancelFunc
+	ready chan struct{} // closed once it has subscribed, or failed to
+}
+
+// followCatalog finds the streams that become public later, and those whose subscriptions have broken.
+func (a *Adapter) followCatalog() {
+	for {
+		select {
+		case <-time.After(catalogLife):
+			a.subscribe(a.ctx, false)
+		case <-a.ctx.Done():
+			return
+		}
+	}
+}
+
+// current lists the sessions whose UUIDs no newer one has taken. The list is never changed.
+func (a *Adapter) current() []*session {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.addressees
+}
+
+// setSessions is called with the lock held.
+func (a *Adapter) setSessions(sessions []*session) {
+	a.sessions, a.addressees = sessions, nil
+	seen := map[string]bool{}
+	for _, s := range slices.Backward(sessions) {
+		if !seen[s.uuid] && s.readMode != "none" {
+			seen[s.uuid], a.addressees = true, append(a.addressees, s)
+		}
+	}
+}
+
+// subscribe has a feed for each public stream that some session reads, and for no other.
+func (a *Adapter) subscribe(ctx context.Context, fresh bool) {
+	ctx, cancel := context.WithTimeout(ctx, precedence)
+	defer cancel()
+	a.mu.Lock()
+	wanted := len(a.feeds) > 0 || slices.ContainsFunc(a.sessions, func(s *session) bool { return s.readMode == "select" || s.readMode == "all" })
+	a.mu.Unlock()
+	if !wanted {
+		return
+	}
+	catalog, err := a.types(ctx, fresh)
+	if err != nil {
+		a.warn("S4 clients wait for their public streams", "error", err)
+	}
+	for name, stream := range catalog.Streams {
+		if f := a.adjustFeed(name, stream); f != nil {
+			select {
+			case <-f.ready:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (a *Adapter) adjustFeed(name string, stream client.StreamType) *feed {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	f, wanted := a.feeds[name], stream.Public && slices.ContainsFunc(a.sessions, func(s *session) bool { return s.reads(name) })
+	switch {
+	case f != nil && !wanted:
+		f.stop()
+		delete(a.feeds, name)
+	case f == nil && wanted:
+		ctx, stop := context.WithCancel(a.ctx)
+		f = &feed{stop: stop, ready: make(chan struct{})}
+		a.feeds[name] = f
+		a.running.Go(func() { a.runFeed(ctx, f, name, cmp.Or(stream.Class, stream.Type, "java.lang.Object")) })
+	}
+	return f
+}
+
+func (a *Adapter) runFeed(ctx context.Context, f *feed, stream, class string) {
+	defer f.stop()
+	events, err := a.clients.Shared.SubscribeJSON(ctx, stream)
+	if close(f.ready); err == nil {
+		for event, failure := range events {
+			if err = failure; err == nil {
+				a.broadcast(stream, outbound(stream, class, event))
+			}
+		}
+	}
+	if ctx.Err() == nil {
+		a.log.Warn("S4 clients may have missed events", "stream", stream, "error", err)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.feeds[stream] == f {
+		delete(a.feeds, stream)
+	}
+}
+
+func (a *Adapter) broadcast(stream string, frame []byte) {
+	for _, s := range a.current() {
+		if s.reads(stream) {
+			s.send(frame)
+		}
+	}
+}
+
+func (s *session) send(frame []byte) {
+	if !s.out.send(frame) {
+		s.adapter.warn("an S4 client is 64 MiB behind, and is sent nothing more", "address", s.conn.RemoteAddr())
+	}
+}

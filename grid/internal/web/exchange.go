@@ -1,0 +1,188 @@
+package web
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
+	"github.com/actorgrid/actorgrid/messages/codec"
+)
+
+// flushDelay is how long a line of a streamed response may wait for more.
+const flushDelay = time.Millisecond
+
+// exchange is one request and its response.
+type exchange struct {
+	ctx     context.Context
+	w       http.ResponseWriter
+	request *http.Request
+	query   url.Values
+
+	mu       sync.Mutex
+	lines    *bufio.Writer // set once the response streams
+	flushing *time.Timer   // set while lines wait
+	ended    bool
+}
+
+type failure struct {
+	Error string `json:"error"`
+	// These are set for a bad line: its number, and how many before it have taken effect.
+	Line   int  `json:"line,omitempty"`
+	Before *int `json:"before,omitempty"`
+}
+
+func failureOf(err error) failure {
+	if bad, ok := errors.AsType[*jsonl.LineError](err); ok {
+		return failure{Error: err.Error(), Line: bad.Line, Before: &bad.Before}
+	}
+	return failure{Error: err.Error()}
+}
+
+func statusOf(err error) int {
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	_, ofHandler := errors.AsType[*client.PEError](err)
+	_, incomplete := errors.AsType[*client.IncompleteError](err)
+	switch {
+	case ofHandler:
+		return http.StatusUnprocessableEntity
+	case errors.Is(err, client.ErrNoQuorum), incomplete, errors.Is(err, context.Canceled):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, client.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, client.ErrLimit), tooLarge:
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, client.ErrTaken), errors.Is(err, fs.ErrExist):
+		return http.StatusConflict
+	case errors.Is(err, client.ErrClosed):
+		return http.StatusGone
+	default:
+		return http.StatusBadRequest
+	}
+}
+
+// handler reports an error by the status, or in a last line if the response has begun.
+func handler(serve func(*exchange) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{ctx: r.Context(), w: w, request: r}
+		var err error
+		if x.query, err = url.ParseQuery(r.URL.RawQuery); err == nil {
+			err = serve(x)
+		}
+		if err != nil && x.lines == nil {
+			writeJSON(w, statusOf(err), failureOf(err))
+		} else if err != nil {
+			text, _ := json.Marshal(failureOf(err)) // it always encodes
+			_ = x.line(text)
+		}
+		x.flush(true)
+	}
+}
+
+// writeJSON cannot fail but for a client that has gone.
+func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value)
+}
+
+func (x *exchange) reply(value any, err error) error {
+	if err == nil {
+		writeJSON(x.w, http.StatusOK, value)
+	}
+	return err
+}
+
+// parameters refuses any but the known ones, since a misspelt one would pass for its default.
+func (x *exchange) parameters(known ...string) error {
+	for name := range x.query {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("there is no parameter %q; this request has %q", name, known)
+		}
+	}
+	return nil
+}
+
+// flag takes a parameter without a value for true.
+func (x *exchange) flag(name string) (bool, error) {
+	if x.query.Get(name) == "" {
+		return x.query.Has(name), nil
+	}
+	set, err := strconv.ParseBool(x.query.Get(name))
+	if err != nil {
+		return false, fmt.Errorf("parameter %s is %q and must be true or false", name, x.query.Get(name))
+	}
+	return set, nil
+}
+
+// duration is a JSON string such as "1.5s".
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if *d = duration(parsed); err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a duration such as 1.5s", text)
+	}
+	return nil
+}
+
+// document reads the body as one JSON value.
+func (x *exchange) document(limit int64) ([]byte, error) {
+	if x.request.ContentLength > limit {
+		return nil, fmt.Errorf("%w: the body has %d bytes, and the limit is %d", client.ErrLimit, x.request.ContentLength, limit)
+	}
+	text, err := jsonl.Document(http.MaxBytesReader(x.w, x.request.Body, limit))
+	if err != nil {
+		return nil, fmt.Errorf("the body: %w", err)
+	}
+	return text, nil
+}
+
+// decode reads the body as a T, which an empty one leaves zero.
+func decode[T any](x *exchange, limit int64) (value T, err error) {
+	text, err := x.document(limit)
+	if errors.Is(err, jsonl.ErrEmpty) {
+		return value, nil
+	}
+	if err == nil {
+		value, err = new(codec.JSON[T]).Decode(text)
+	}
+	return value, err
+}
+
+// stream begins a response of JSON Lines.
+func (x *exchange) stream() {
+	if x.lines == nil {
+		x.w.Header().Set("Content-Type", "application/jsonl")
+		x.lines = bufio.NewWriterSize(x.w, 64<<10)
+	}
+}
+
+func (x *exchange) line(text []byte) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.stream(); x.flushing == nil {
+		x.flushing = time.AfterFunc(flushDelay, func() { x.flush(false) })
+	}
+	_, _ = x.lines.Write(text) // a writer keeps its error
+	return x.lines.WriteByte('\n')
+}
+
+func (x *exchange) flush(last bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.lines != nil && !x.ended && x.lines.Flush() == nil && !last {
+		_ = http.NewResponseController(x.w).Flush() // the next line meets the same error
+	}
+	x.flushing, x.ended = nil, x.ended || last
+}

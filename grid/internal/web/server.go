@@ -1,0 +1,137 @@
+// Package web is a node's HTTP port: the JSON interface for other languages. It
+// is a layer over package client, and knows nothing that a client could not ask.
+package web
+
+import (
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	_ "embed" // for the description of the interface
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/net/netutil"
+
+	"github.com/actorgrid/actorgrid/grid/internal/clients"
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	headerTime     = 10 * time.Second
+	idleTime       = time.Minute
+	maxConnections = 4096
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// Config is what the port needs from its node.
+type Config struct {
+	Token   string
+	TLS     *tls.Config // nil for plain HTTP
+	Clients *clients.Pool
+	Limits  *messages.Limits
+	Scratch string // a folder for request bodies that have come faster than they are used
+	Log     hclog.Logger
+}
+
+// Server serves one port.
+type Server struct {
+	config  Config
+	http    *http.Server
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	sessions  *leases[*session]
+	listeners *leases[*listener]
+}
+
+// Serve takes over a listener.
+func Serve(socket net.Listener, config Config) *Server {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{config: config, stop: stop, sessions: newLeases[*session]("session", sessionLife), listeners: newLeases[*listener]("listener", listenerLife)}
+	s.http = &http.Server{
+		Handler: s.routes(), ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    config.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}
+	if socket = netutil.LimitListener(socket, maxConnections); config.TLS != nil {
+		socket = tls.NewListener(socket, config.TLS)
+	}
+	s.running.Go(func() { _ = s.http.Serve(socket) }) // it returns when the server is closed
+	return s
+}
+
+// Close gives the requests that are under way until ctx ends.
+func (s *Server) Close(ctx context.Context) {
+	_ = s.http.Shutdown(ctx)
+	s.stop()
+	_ = s.http.Close()
+	s.sessions.close()
+	s.listeners.close()
+	s.running.Wait()
+}
+
+func (s *Server) routes() http.Handler {
+	private := http.NewServeMux()
+	for pattern, serve := range map[string]func(*exchange) error{
+		"GET /v1/status":                         s.status,
+		"GET /v1/sessions":                       s.listSessions,
+		"POST /v1/sessions":                      s.openSession,
+		"DELETE /v1/sessions/{session}":          s.closeSession,
+		"POST /v1/sessions/{session}/updates":    s.update,
+		"POST /v1/sessions/{session}/tasks":      s.runTasks,
+		"GET /v1/results/{name}":                 s.results,
+		"DELETE /v1/results/{name}":              s.discardResults,
+		"POST /v1/streams/{stream}/events":       s.emit,
+		"GET /v1/streams/{stream}/events":        s.subscribe,
+		"GET /v1/pes/{pe}":                       s.query,
+		"POST /v1/pes/{pe}/methods/{method}":     s.ask,
+		"GET /v1/queues":                         s.listQueues,
+		"POST /v1/queues/{queue}/messages":       s.post,
+		"POST /v1/listeners":                     s.openListener,
+		"POST /v1/listeners/{listener}/messages": s.receive,
+		"DELETE /v1/listeners/{listener}":        s.closeListener,
+	} {
+		private.Handle(pattern, handler(serve))
+	}
+	private.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(openAPI)
+	})
+	return s.guard(private)
+}
+
+var errNoToken = errors.New("the request needs the grid's token, as in the header Authorization: Bearer TOKEN; the token command prints it")
+
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") && s.isToken(token) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.Header().Set("Connection", "close") // so that a stranger holds no connection, and its body is not read
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
+		writeJSON(w, http.StatusUnauthorized, failureOf(errNoToken))
+	})
+}
+
+func (s *Server) isToken(token string) bool {
+	return subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.config.Token)) == 1
+}
+
+func (s *Server) status(x *exchange) error {
+	if err := x.parameters(); err != nil {
+		return err
+	}
+	status, err := s.config.Clients.Shared.Status(x.ctx)
+	return x.reply(status, err)
+}

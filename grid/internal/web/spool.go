@@ -1,0 +1,100 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+// spoolMemory of a body waits in memory. The rest waits in a file.
+const spoolMemory = 8 << 20
+
+// spool reads a request's body as fast as it comes. Most clients read nothing until
+// they have sent it all, so a body that waited for its results to be written would wait for ever.
+type spool struct {
+	dir  string
+	stop func() // interrupts the reading of the body, and waits for its end
+
+	mu            sync.Mutex
+	changed       *sync.Cond
+	memory        bytes.Buffer // it comes before the file
+	file          *os.File
+	written, read int64 // of the file
+	err           error
+}
+
+func (x *exchange) spool(dir string) *spool {
+	s := &spool{dir: dir}
+	s.changed = sync.NewCond(&s.mu)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, err := io.Copy(s, x.request.Body)
+		s.end(err)
+	}()
+	s.stop = func() {
+		select {
+		case <-ended:
+		default:
+			_ = http.NewResponseController(x.w).SetReadDeadline(time.Now())
+			<-ended
+		}
+	}
+	return s
+}
+
+func (s *spool) end(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = cmp.Or(err, io.EOF)
+	s.changed.Broadcast()
+}
+
+func (s *spool) Write(p []byte) (n int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.changed.Broadcast()
+	if s.read == s.written {
+		if s.read, s.written = 0, 0; s.memory.Len() < spoolMemory {
+			return s.memory.Write(p)
+		}
+	}
+	if s.file == nil {
+		if s.file, err = os.CreateTemp(s.dir, "body"); err != nil {
+			return 0, err
+		}
+	}
+	n, err = s.file.WriteAt(p, s.written)
+	s.written += int64(n)
+	return n, err
+}
+
+func (s *spool) Read(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.memory.Len() == 0 && s.read == s.written && s.err == nil {
+		s.changed.Wait()
+	}
+	switch {
+	case s.memory.Len() > 0:
+		return s.memory.Read(p)
+	case s.read == s.written:
+		return 0, s.err
+	}
+	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.written-s.read)], s.read)
+	s.read += int64(n)
+	return n, err
+}
+
+func (s *spool) close() {
+	s.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != nil { // the node empties its scratch folder if this fails
+		_, _ = s.file.Close(), os.Remove(s.file.Name())
+	}
+}
