@@ -32,7 +32,7 @@ type Codecs[C, U, In, Out any] struct {
 func (s *Service[C, U, In, Out]) Wire() (*messages.Signature, Codecs[C, U, In, Out]) {
 	c := s.codecs
 	return &messages.Signature{
-		Name: s.name, Common: c.Common.Shape(), Update: c.Update.Shape(), Input: c.Input.Shape(), Output: c.Output.Shape(),
+		Name: s.name, Version: s.version, Common: c.Common.Shape(), Update: c.Update.Shape(), Input: c.Input.Shape(), Output: c.Output.Shape(),
 	}, c
 }
 

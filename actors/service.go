@@ -43,6 +43,7 @@ type Service[C, U, In, Out any] struct {
 	codecs  Codecs[C, U, In, Out]
 	enter   func(context.Context, C) (Instance[U, In, Out], error)
 	perSlot bool
+	version string
 }
 
 // NewService defines a service. Enter is called once for each session on each
@@ -94,6 +95,17 @@ func (s *Service[C, U, In, Out]) PerSlot() *Service[C, U, In, Out] {
 	perSlot := *s
 	perSlot.perSlot = true
 	return &perSlot
+}
+
+// Version returns the service with a declared version. A session runs only on the nodes
+// that have one version: its client's, or if that declares none, that of the node which has started last.
+func (s *Service[C, U, In, Out]) Version(version string) *Service[C, U, In, Out] {
+	if err := messages.CheckName("version", version); err != nil {
+		refuse("service", s.name, err)
+	}
+	versioned := *s
+	versioned.version = version
+	return &versioned
 }
 
 // Name is what clients open the service by.

@@ -28,6 +28,7 @@ type clientActor struct {
 	peer        *actor.PID
 	uploads     *destination
 	stopUploads context.CancelFunc
+	movedFrom   string // a node
 }
 
 // Messages that the actor gets from its own process.
@@ -81,6 +82,10 @@ func (a *clientActor) Receive(ctx actor.Context) {
 		a.confirm(m)
 	case *messages.Fetched:
 		a.takeFetched(m)
+	case *messages.Move:
+		if a.peer != nil && ctx.Sender().Address == a.peer.Address {
+			a.move(ctx)
+		}
 	case *messages.Resend: // the durable session is between two nodes
 		if a.peer.GetId() == messages.Reception && ctx.Sender().Address == a.peer.Address {
 			a.watch(ctx, nil)
@@ -152,7 +157,7 @@ func (a *clientActor) connected(ctx actor.Context, m connected) {
 	a.mu.Lock()
 	open := &messages.Open{
 		Session: a.open.Session, Generation: a.generation, Service: a.open.Service, Common: a.open.Common, Pinned: a.open.Pinned,
-		Version: a.history.Version(), Warm: slices.Sorted(maps.Keys(a.nodes)), Policy: a.open.Policy, Opened: a.open.Opened,
+		Version: a.history.Version(), Warm: slices.Sorted(maps.Keys(a.nodes)), Policy: a.open.Policy, Opened: a.open.Opened, Resident: a.open.Resident,
 		Tally: &messages.Tally{Submitted: a.gathering.End(), Done: a.done, Failed: a.failures},
 	}
 	if a.durable != nil {
@@ -178,7 +183,9 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	a.mu.Lock()
 	a.uploads = a.newDestination(generation, a.link.hostPort, min(a.generation, 1)*(a.history.Latest()+1))
 	a.send = func(m messages.Message) { root.RequestWithCustomSender(session, m, self) }
-	a.slots = int64(opened.Slots)
+	if a.slots = int64(opened.Slots); !a.ready && a.open.Service != nil {
+		a.open.Service.Version = opened.ServiceVersion
+	}
 	if a.durable != nil {
 		a.adopt(opened)
 	}
@@ -198,7 +205,7 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	}
 }
 
-func (a *clientActor) lost() {
+func (a *clientActor) disconnected() {
 	a.stopUploads()
 	a.mu.Lock()
 	if a.send != nil {
@@ -206,6 +213,10 @@ func (a *clientActor) lost() {
 	}
 	a.send, a.held = nil, 0
 	a.mu.Unlock()
+}
+
+func (a *clientActor) lost() {
+	a.disconnected()
 	a.peer = nil
 	if a.ctx.Err() == nil {
 		a.client.log.Warn("lost the session's node; rebuilding", "service", a.service, "node", a.link.hostPort)
@@ -219,6 +230,18 @@ func (a *clientActor) lost() {
 	default:
 		a.dial(retryPause)
 	}
+}
+
+// move leaves a node that drains. If the client can reach no other, it asks again after a pause.
+func (a *clientActor) move(ctx actor.Context) {
+	a.watch(ctx, nil)
+	a.disconnected()
+	a.dialer.shun(a.link)
+	pause := retryPause
+	if a.movedFrom != a.link.node {
+		a.movedFrom, pause = a.link.node, 0
+	}
+	a.dial(pause)
 }
 
 func (a *clientActor) watch(ctx actor.Context, peer *actor.PID) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,8 @@ type dialer struct {
 	network  *transport.Network
 	given    []string
 	learned  atomic.Pointer[[]string]
+
+	shunned sync.Map // the IDs of the nodes that drain
 
 	turn    chan struct{} // guards current, and lets a waiter give up
 	current link
@@ -61,6 +64,14 @@ func (d *dialer) twin(log hclog.Logger) *dialer {
 
 func (d *dialer) learn(addresses []string) { d.learned.Store(&addresses) }
 
+// shun has new work go to another node. The link stays for what uses it.
+func (d *dialer) shun(l link) { d.shunned.Store(l.node, true) }
+
+func (d *dialer) shuns(node string) bool {
+	_, shunned := d.shunned.Load(node)
+	return shunned
+}
+
 // connect returns the link, after one round of dialling if it is down.
 func (d *dialer) connect(ctx context.Context) (link, error) {
 	select {
@@ -69,10 +80,14 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 	case <-ctx.Done():
 		return link{}, ctx.Err()
 	}
-	if d.network.Linked(d.current.address) {
+	linked := d.network.Linked(d.current.address)
+	if linked && !d.shuns(d.current.node) {
 		return d.current, nil
 	}
 	conn, hostPort, err := d.dialAny(ctx, d.candidates())
+	if err != nil && linked { // a node that drains is better than none
+		return d.current, nil
+	}
 	if err != nil {
 		return link{}, err
 	}
@@ -137,6 +152,9 @@ func (d *dialer) dialAny(ctx context.Context, addresses []string) (*transport.Co
 		conn, err := d.endpoint.Dial(ctx, address, transport.Actors)
 		if err == nil && conn.Peer.Grid != d.endpoint.Grid() && d.endpoint.Grid() != "" {
 			err = errors.Join(fmt.Errorf("the node at %s has not joined the grid yet", address), conn.Close())
+		}
+		if err == nil && d.shuns(conn.Peer.Node) {
+			err = errors.Join(fmt.Errorf("the node at %s is draining", address), conn.Close())
 		}
 		select {
 		case outcomes <- outcome{conn, address, err}:

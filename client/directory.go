@@ -20,6 +20,8 @@ type SessionStatus struct {
 	Service string    `json:"service"`
 	Node    string    `json:"node"` // of its session actor
 	Opened  time.Time `json:"opened"`
+	// ServiceVersion is the declared one that it keeps to.
+	ServiceVersion string `json:"service_version,omitempty"`
 	// Root is the ID of the session that it is nested in, at any depth.
 	Root     string   `json:"root,omitempty"`
 	Priority int      `json:"priority"`
@@ -51,7 +53,7 @@ func (c *Client) listSessions(ctx context.Context, request *messages.ListSession
 	sessions := []SessionStatus{}
 	for _, s := range list.Sessions {
 		sessions = append(sessions, SessionStatus{
-			ID: s.Id, Name: s.Name, Service: s.Service, Node: s.Node, Opened: time.Unix(0, s.Opened),
+			ID: s.Id, Name: s.Name, Service: s.Service, Node: s.Node, Opened: time.Unix(0, s.Opened), ServiceVersion: s.ServiceVersion,
 			Root: s.Policy.Family, Priority: int(s.Policy.Priority), Weight: int(max(s.Policy.Weight, 1)), Labels: s.Policy.Labels, Version: s.Version,
 			Progress:    Progress{Submitted: s.Tally.Submitted, Running: s.Running, Done: s.Tally.Done, Failed: s.Tally.Failed},
 			Uncollected: s.Uncollected, Attached: s.Attached, Warm: append([]string{}, s.Warm...), Trouble: s.Trouble,

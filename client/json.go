@@ -58,6 +58,7 @@ func (c *Client) ResultsJSON(ctx context.Context, name string) iter.Seq2[Result[
 			return
 		}
 		// Only a node with the service knows the type of its results. It needs no more than a moment of a slot.
+		stored.Service.Version = ""
 		renderer, err := openRaw(ctx, c, stored.Service, messages.Format_RENDER, nil, []SessionOption{Priority(int(stored.Policy.Priority) + 1)})
 		if err != nil {
 			yield(Result[[]byte]{}, err)

@@ -63,7 +63,7 @@ func brokenClient(cause error) *Client {
 
 // newOpen starts the Open of a session. One that a task opens takes its turns as part of the task's own.
 func (c *Client) newOpen(service *messages.Signature) *messages.Open {
-	open := &messages.Open{Service: service, Policy: &messages.Policy{}, Opened: time.Now().UnixNano()}
+	open := &messages.Open{Service: service, Policy: &messages.Policy{}, Opened: time.Now().UnixNano(), Resident: c.task != nil}
 	if c.task != nil && c.task.Situation().Session != "" {
 		task := c.task.Situation()
 		parent := task.Policy

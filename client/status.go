@@ -22,7 +22,7 @@ type Status struct {
 	Elements  []ElementStatus `json:"elements"`
 }
 
-// NodeStatus describes one node. Its State is "alive", "dead" or "left".
+// NodeStatus describes one node. Its State is "alive", "draining", "dead" or "left".
 type NodeStatus struct {
 	Name     string   `json:"name"`
 	Address  string   `json:"address"`

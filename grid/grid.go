@@ -55,6 +55,13 @@ func (n *Node) S4() string { return n.node.Config.S4 }
 // Name is what results and status call the node.
 func (n *Node) Name() string { return n.node.Config.Name }
 
+// Drain finishes the node's tasks and hands over its sessions, shards and lead, so that Close
+// costs nobody anything. If ctx ends first it says what is left. The node takes no work afterwards.
+func (n *Node) Drain(ctx context.Context) error { return n.node.Drain(ctx) }
+
+// Done is closed once the node has stopped, which the drain command makes it do too.
+func (n *Node) Done() <-chan struct{} { return n.node.Done }
+
 // Close leaves the grid. The node's tasks run again on others.
 func (n *Node) Close() error {
 	n.node.Close()

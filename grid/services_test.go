@@ -54,7 +54,7 @@ func definitions() []actors.Definition {
 		all = append(all, chores, soloChores)
 	}
 	all = append(all, durableDefinitions...)
-	return all
+	return append(all, operationDefinitions()...)
 }
 
 func overflow() {

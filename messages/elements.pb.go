@@ -71,7 +71,7 @@ func (x Cell_Change) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cell_Change.Descriptor instead.
 func (Cell_Change) EnumDescriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{7, 0}
+	return file_elements_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Read_Kind int32
@@ -138,7 +138,7 @@ func (x Read_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Read_Kind.Descriptor instead.
 func (Read_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{23, 0}
+	return file_elements_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Conversion_Kind int32
@@ -187,7 +187,7 @@ func (x Conversion_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Conversion_Kind.Descriptor instead.
 func (Conversion_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{24, 0}
+	return file_elements_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type Table struct {
@@ -195,6 +195,8 @@ type Table struct {
 	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Hosts         []*Host                `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	Types         []*ElementType         `protobuf:"bytes,3,rep,name=types,proto3" json:"types,omitempty"`
+	Members       []*Member              `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	Removed       []string               `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"` // data folders
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,89 @@ func (x *Table) GetTypes() []*ElementType {
 	return nil
 }
 
+func (x *Table) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Table) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+// Member is a data folder that the journal counts, with its node as that was last seen.
+type Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Store         string                 `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
+	Node          string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Address       string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_elements_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_elements_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_elements_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Member) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *Member) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Member) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Member) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 // Host is one life of a node's element worker.
 type Host struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -263,7 +348,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_elements_proto_msgTypes[1]
+	mi := &file_elements_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +360,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[1]
+	mi := &file_elements_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +373,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{1}
+	return file_elements_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Host) GetId() uint64 {
@@ -333,7 +418,7 @@ type ElementType struct {
 
 func (x *ElementType) Reset() {
 	*x = ElementType{}
-	mi := &file_elements_proto_msgTypes[2]
+	mi := &file_elements_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +430,7 @@ func (x *ElementType) String() string {
 func (*ElementType) ProtoMessage() {}
 
 func (x *ElementType) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[2]
+	mi := &file_elements_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +443,7 @@ func (x *ElementType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElementType.ProtoReflect.Descriptor instead.
 func (*ElementType) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{2}
+	return file_elements_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ElementType) GetSignature() *ElementSignature {
@@ -406,7 +491,7 @@ type ElementSignature struct {
 
 func (x *ElementSignature) Reset() {
 	*x = ElementSignature{}
-	mi := &file_elements_proto_msgTypes[3]
+	mi := &file_elements_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +503,7 @@ func (x *ElementSignature) String() string {
 func (*ElementSignature) ProtoMessage() {}
 
 func (x *ElementSignature) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[3]
+	mi := &file_elements_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +516,7 @@ func (x *ElementSignature) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElementSignature.ProtoReflect.Descriptor instead.
 func (*ElementSignature) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{3}
+	return file_elements_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ElementSignature) GetName() string {
@@ -510,7 +595,7 @@ type Shard struct {
 
 func (x *Shard) Reset() {
 	*x = Shard{}
-	mi := &file_elements_proto_msgTypes[4]
+	mi := &file_elements_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +607,7 @@ func (x *Shard) String() string {
 func (*Shard) ProtoMessage() {}
 
 func (x *Shard) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[4]
+	mi := &file_elements_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +620,7 @@ func (x *Shard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shard.ProtoReflect.Descriptor instead.
 func (*Shard) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{4}
+	return file_elements_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Shard) GetOwner() uint64 {
@@ -584,7 +669,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_elements_proto_msgTypes[5]
+	mi := &file_elements_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +681,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[5]
+	mi := &file_elements_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +694,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{5}
+	return file_elements_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Entry) GetFragments() []*Fragment {
@@ -644,7 +729,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_elements_proto_msgTypes[6]
+	mi := &file_elements_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +741,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[6]
+	mi := &file_elements_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +754,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{6}
+	return file_elements_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Fragment) GetShard() uint64 {
@@ -747,7 +832,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_elements_proto_msgTypes[7]
+	mi := &file_elements_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +844,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[7]
+	mi := &file_elements_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +857,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{7}
+	return file_elements_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Cell) GetKey() []byte {
@@ -807,7 +892,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_elements_proto_msgTypes[8]
+	mi := &file_elements_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +904,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[8]
+	mi := &file_elements_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +917,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{8}
+	return file_elements_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SessionState) GetTally() *Tally {
@@ -865,7 +950,7 @@ type Shelved struct {
 
 func (x *Shelved) Reset() {
 	*x = Shelved{}
-	mi := &file_elements_proto_msgTypes[9]
+	mi := &file_elements_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +962,7 @@ func (x *Shelved) String() string {
 func (*Shelved) ProtoMessage() {}
 
 func (x *Shelved) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[9]
+	mi := &file_elements_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +975,7 @@ func (x *Shelved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelved.ProtoReflect.Descriptor instead.
 func (*Shelved) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{9}
+	return file_elements_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Shelved) GetAll() *Range {
@@ -950,13 +1035,14 @@ type Presence struct {
 	Applied       uint64                 `protobuf:"varint,3,opt,name=applied,proto3" json:"applied,omitempty"`
 	Started       int64                  `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"`
 	Types         []*ElementSignature    `protobuf:"bytes,5,rep,name=types,proto3" json:"types,omitempty"`
+	Draining      bool                   `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_elements_proto_msgTypes[10]
+	mi := &file_elements_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1054,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[10]
+	mi := &file_elements_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1067,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{10}
+	return file_elements_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Presence) GetHost() *Host {
@@ -1019,18 +1105,28 @@ func (x *Presence) GetTypes() []*ElementSignature {
 	return nil
 }
 
+func (x *Presence) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
 // Outcome answers an Entry or a Presence.
 type Outcome struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TableVersion  uint64                 `protobuf:"varint,1,opt,name=table_version,json=tableVersion,proto3" json:"table_version,omitempty"`
 	Error         *Error                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`       // of the Entry
+	Released      bool                   `protobuf:"varint,4,opt,name=released,proto3" json:"released,omitempty"` // the grid can do without the node that drains
+	Again         bool                   `protobuf:"varint,5,opt,name=again,proto3" json:"again,omitempty"`       // a Remove has not been decided
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_elements_proto_msgTypes[11]
+	mi := &file_elements_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1138,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[11]
+	mi := &file_elements_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1151,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{11}
+	return file_elements_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Outcome) GetTableVersion() uint64 {
@@ -1070,6 +1166,27 @@ func (x *Outcome) GetError() *Error {
 		return x.Error
 	}
 	return nil
+}
+
+func (x *Outcome) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Outcome) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
+func (x *Outcome) GetAgain() bool {
+	if x != nil {
+		return x.Again
+	}
+	return false
 }
 
 // Record is what one batch changed in a shard, or with full set all of it (stored).
@@ -1090,7 +1207,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_elements_proto_msgTypes[12]
+	mi := &file_elements_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1219,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[12]
+	mi := &file_elements_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1232,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{12}
+	return file_elements_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Record) GetFull() bool {
@@ -1197,7 +1314,7 @@ type Row struct {
 
 func (x *Row) Reset() {
 	*x = Row{}
-	mi := &file_elements_proto_msgTypes[13]
+	mi := &file_elements_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1326,7 @@ func (x *Row) String() string {
 func (*Row) ProtoMessage() {}
 
 func (x *Row) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[13]
+	mi := &file_elements_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1339,7 @@ func (x *Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Row.ProtoReflect.Descriptor instead.
 func (*Row) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{13}
+	return file_elements_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Row) GetSender() uint64 {
@@ -1279,7 +1396,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_elements_proto_msgTypes[14]
+	mi := &file_elements_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1408,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[14]
+	mi := &file_elements_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1421,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{14}
+	return file_elements_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Reply) GetPart() uint64 {
@@ -1347,7 +1464,7 @@ type Remembered struct {
 
 func (x *Remembered) Reset() {
 	*x = Remembered{}
-	mi := &file_elements_proto_msgTypes[15]
+	mi := &file_elements_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1476,7 @@ func (x *Remembered) String() string {
 func (*Remembered) ProtoMessage() {}
 
 func (x *Remembered) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[15]
+	mi := &file_elements_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1489,7 @@ func (x *Remembered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remembered.ProtoReflect.Descriptor instead.
 func (*Remembered) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{15}
+	return file_elements_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Remembered) GetKey() []byte {
@@ -1412,7 +1529,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_elements_proto_msgTypes[16]
+	mi := &file_elements_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1541,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[16]
+	mi := &file_elements_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1554,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{16}
+	return file_elements_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeadLetter) GetId() uint64 {
@@ -1505,7 +1622,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_elements_proto_msgTypes[17]
+	mi := &file_elements_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1634,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[17]
+	mi := &file_elements_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1647,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{17}
+	return file_elements_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Part) GetShard() uint64 {
@@ -1592,7 +1709,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_elements_proto_msgTypes[18]
+	mi := &file_elements_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1604,7 +1721,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[18]
+	mi := &file_elements_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1734,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{18}
+	return file_elements_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Events) GetFrom() uint64 {
@@ -1647,7 +1764,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_elements_proto_msgTypes[19]
+	mi := &file_elements_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +1776,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[19]
+	mi := &file_elements_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +1789,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{19}
+	return file_elements_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ack) GetShard() uint64 {
@@ -1720,7 +1837,7 @@ type Acks struct {
 
 func (x *Acks) Reset() {
 	*x = Acks{}
-	mi := &file_elements_proto_msgTypes[20]
+	mi := &file_elements_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1732,7 +1849,7 @@ func (x *Acks) String() string {
 func (*Acks) ProtoMessage() {}
 
 func (x *Acks) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[20]
+	mi := &file_elements_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1745,7 +1862,7 @@ func (x *Acks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acks.ProtoReflect.Descriptor instead.
 func (*Acks) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{20}
+	return file_elements_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Acks) GetTo() uint64 {
@@ -1771,7 +1888,7 @@ type Resend struct {
 
 func (x *Resend) Reset() {
 	*x = Resend{}
-	mi := &file_elements_proto_msgTypes[21]
+	mi := &file_elements_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1900,7 @@ func (x *Resend) String() string {
 func (*Resend) ProtoMessage() {}
 
 func (x *Resend) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[21]
+	mi := &file_elements_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1913,7 @@ func (x *Resend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resend.ProtoReflect.Descriptor instead.
 func (*Resend) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{21}
+	return file_elements_proto_rawDescGZIP(), []int{22}
 }
 
 // Throttle names the origins whose events pile up between shards.
@@ -1809,7 +1926,7 @@ type Throttle struct {
 
 func (x *Throttle) Reset() {
 	*x = Throttle{}
-	mi := &file_elements_proto_msgTypes[22]
+	mi := &file_elements_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1938,7 @@ func (x *Throttle) String() string {
 func (*Throttle) ProtoMessage() {}
 
 func (x *Throttle) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[22]
+	mi := &file_elements_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1951,7 @@ func (x *Throttle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Throttle.ProtoReflect.Descriptor instead.
 func (*Throttle) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{22}
+	return file_elements_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Throttle) GetOrigins() []uint64 {
@@ -1861,7 +1978,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_elements_proto_msgTypes[23]
+	mi := &file_elements_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +1990,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[23]
+	mi := &file_elements_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +2003,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{23}
+	return file_elements_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Read) GetFrom() uint64 {
@@ -1964,7 +2081,7 @@ type Conversion struct {
 
 func (x *Conversion) Reset() {
 	*x = Conversion{}
-	mi := &file_elements_proto_msgTypes[24]
+	mi := &file_elements_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2093,7 @@ func (x *Conversion) String() string {
 func (*Conversion) ProtoMessage() {}
 
 func (x *Conversion) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[24]
+	mi := &file_elements_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2106,7 @@ func (x *Conversion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conversion.ProtoReflect.Descriptor instead.
 func (*Conversion) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{24}
+	return file_elements_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Conversion) GetKind() Conversion_Kind {
@@ -2024,7 +2141,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_elements_proto_msgTypes[25]
+	mi := &file_elements_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2153,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[25]
+	mi := &file_elements_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2166,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{25}
+	return file_elements_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Property) GetName() string {
@@ -2095,7 +2212,7 @@ type Reading struct {
 
 func (x *Reading) Reset() {
 	*x = Reading{}
-	mi := &file_elements_proto_msgTypes[26]
+	mi := &file_elements_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2107,7 +2224,7 @@ func (x *Reading) String() string {
 func (*Reading) ProtoMessage() {}
 
 func (x *Reading) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[26]
+	mi := &file_elements_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2120,7 +2237,7 @@ func (x *Reading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reading.ProtoReflect.Descriptor instead.
 func (*Reading) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{26}
+	return file_elements_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Reading) GetTo() uint64 {
@@ -2224,7 +2341,7 @@ type GetLayout struct {
 
 func (x *GetLayout) Reset() {
 	*x = GetLayout{}
-	mi := &file_elements_proto_msgTypes[27]
+	mi := &file_elements_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2236,7 +2353,7 @@ func (x *GetLayout) String() string {
 func (*GetLayout) ProtoMessage() {}
 
 func (x *GetLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[27]
+	mi := &file_elements_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2249,7 +2366,7 @@ func (x *GetLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLayout.ProtoReflect.Descriptor instead.
 func (*GetLayout) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{27}
+	return file_elements_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetLayout) GetRequest() uint64 {
@@ -2271,7 +2388,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_elements_proto_msgTypes[28]
+	mi := &file_elements_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2400,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[28]
+	mi := &file_elements_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2413,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{28}
+	return file_elements_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Layout) GetRequest() uint64 {
@@ -2339,7 +2456,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_elements_proto_msgTypes[29]
+	mi := &file_elements_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2468,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[29]
+	mi := &file_elements_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2481,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{29}
+	return file_elements_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Setup) GetHost() uint64 {
@@ -2405,7 +2522,7 @@ type Suspect struct {
 
 func (x *Suspect) Reset() {
 	*x = Suspect{}
-	mi := &file_elements_proto_msgTypes[30]
+	mi := &file_elements_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2417,7 +2534,7 @@ func (x *Suspect) String() string {
 func (*Suspect) ProtoMessage() {}
 
 func (x *Suspect) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[30]
+	mi := &file_elements_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2430,7 +2547,7 @@ func (x *Suspect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspect.ProtoReflect.Descriptor instead.
 func (*Suspect) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{30}
+	return file_elements_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Suspect) GetStrikes() uint32 {
@@ -2459,7 +2576,7 @@ type Load struct {
 
 func (x *Load) Reset() {
 	*x = Load{}
-	mi := &file_elements_proto_msgTypes[31]
+	mi := &file_elements_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2471,7 +2588,7 @@ func (x *Load) String() string {
 func (*Load) ProtoMessage() {}
 
 func (x *Load) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[31]
+	mi := &file_elements_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2484,7 +2601,7 @@ func (x *Load) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Load.ProtoReflect.Descriptor instead.
 func (*Load) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{31}
+	return file_elements_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Load) GetShard() uint64 {
@@ -2524,7 +2641,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_elements_proto_msgTypes[32]
+	mi := &file_elements_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2536,7 +2653,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[32]
+	mi := &file_elements_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2549,7 +2666,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{32}
+	return file_elements_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Commit) GetFragments() []*Fragment {
@@ -2568,7 +2685,7 @@ type Committed struct {
 
 func (x *Committed) Reset() {
 	*x = Committed{}
-	mi := &file_elements_proto_msgTypes[33]
+	mi := &file_elements_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2580,7 +2697,7 @@ func (x *Committed) String() string {
 func (*Committed) ProtoMessage() {}
 
 func (x *Committed) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[33]
+	mi := &file_elements_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2593,7 +2710,7 @@ func (x *Committed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Committed.ProtoReflect.Descriptor instead.
 func (*Committed) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{33}
+	return file_elements_proto_rawDescGZIP(), []int{34}
 }
 
 type ElementSignature_Input struct {
@@ -2609,7 +2726,7 @@ type ElementSignature_Input struct {
 
 func (x *ElementSignature_Input) Reset() {
 	*x = ElementSignature_Input{}
-	mi := &file_elements_proto_msgTypes[34]
+	mi := &file_elements_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2621,7 +2738,7 @@ func (x *ElementSignature_Input) String() string {
 func (*ElementSignature_Input) ProtoMessage() {}
 
 func (x *ElementSignature_Input) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[34]
+	mi := &file_elements_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2634,7 +2751,7 @@ func (x *ElementSignature_Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElementSignature_Input.ProtoReflect.Descriptor instead.
 func (*ElementSignature_Input) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{3, 0}
+	return file_elements_proto_rawDescGZIP(), []int{4, 0}
 }
 
 func (x *ElementSignature_Input) GetStream() string {
@@ -2683,7 +2800,7 @@ type Record_Outbox struct {
 
 func (x *Record_Outbox) Reset() {
 	*x = Record_Outbox{}
-	mi := &file_elements_proto_msgTypes[35]
+	mi := &file_elements_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2695,7 +2812,7 @@ func (x *Record_Outbox) String() string {
 func (*Record_Outbox) ProtoMessage() {}
 
 func (x *Record_Outbox) ProtoReflect() protoreflect.Message {
-	mi := &file_elements_proto_msgTypes[35]
+	mi := &file_elements_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2708,7 +2825,7 @@ func (x *Record_Outbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record_Outbox.ProtoReflect.Descriptor instead.
 func (*Record_Outbox) Descriptor() ([]byte, []int) {
-	return file_elements_proto_rawDescGZIP(), []int{12, 0}
+	return file_elements_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Record_Outbox) GetShard() uint64 {
@@ -2737,11 +2854,18 @@ var File_elements_proto protoreflect.FileDescriptor
 const file_elements_proto_rawDesc = "" +
 	"\n" +
 	"\x0eelements.proto\x12\tactorgrid\x1a\fqueues.proto\x1a\n" +
-	"wire.proto\"v\n" +
+	"wire.proto\"\xbd\x01\n" +
 	"\x05Table\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +
 	"\x05hosts\x18\x02 \x03(\v2\x0f.actorgrid.HostR\x05hosts\x12,\n" +
-	"\x05types\x18\x03 \x03(\v2\x16.actorgrid.ElementTypeR\x05types\"X\n" +
+	"\x05types\x18\x03 \x03(\v2\x16.actorgrid.ElementTypeR\x05types\x12+\n" +
+	"\amembers\x18\x04 \x03(\v2\x11.actorgrid.MemberR\amembers\x12\x18\n" +
+	"\aremoved\x18\x05 \x03(\tR\aremoved\"`\n" +
+	"\x06Member\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\tR\x05store\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\"X\n" +
 	"\x04Host\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
@@ -2806,16 +2930,20 @@ const file_elements_proto_rawDesc = "" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x12\n" +
 	"\x04node\x18\x05 \x01(\tR\x04node\x12\x18\n" +
 	"\aexpires\x18\x06 \x01(\x03R\aexpires\x12\x12\n" +
-	"\x04bare\x18\a \x01(\bR\x04bare\"\xac\x01\n" +
+	"\x04bare\x18\a \x01(\bR\x04bare\"\xc8\x01\n" +
 	"\bPresence\x12#\n" +
 	"\x04host\x18\x01 \x01(\v2\x0f.actorgrid.HostR\x04host\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x18\n" +
 	"\aapplied\x18\x03 \x01(\x04R\aapplied\x12\x18\n" +
 	"\astarted\x18\x04 \x01(\x03R\astarted\x121\n" +
-	"\x05types\x18\x05 \x03(\v2\x1b.actorgrid.ElementSignatureR\x05types\"V\n" +
+	"\x05types\x18\x05 \x03(\v2\x1b.actorgrid.ElementSignatureR\x05types\x12\x1a\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\"\x9e\x01\n" +
 	"\aOutcome\x12#\n" +
 	"\rtable_version\x18\x01 \x01(\x04R\ftableVersion\x12&\n" +
-	"\x05error\x18\x02 \x01(\v2\x10.actorgrid.ErrorR\x05error\"\x93\x03\n" +
+	"\x05error\x18\x02 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x1a\n" +
+	"\breleased\x18\x04 \x01(\bR\breleased\x12\x14\n" +
+	"\x05again\x18\x05 \x01(\bR\x05again\"\x93\x03\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04full\x18\x01 \x01(\bR\x04full\x12\x16\n" +
 	"\x06states\x18\x02 \x01(\fR\x06states\x12\"\n" +
@@ -2978,109 +3106,111 @@ func file_elements_proto_rawDescGZIP() []byte {
 }
 
 var file_elements_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_elements_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_elements_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_elements_proto_goTypes = []any{
 	(Cell_Change)(0),               // 0: actorgrid.Cell.Change
 	(Read_Kind)(0),                 // 1: actorgrid.Read.Kind
 	(Conversion_Kind)(0),           // 2: actorgrid.Conversion.Kind
 	(*Table)(nil),                  // 3: actorgrid.Table
-	(*Host)(nil),                   // 4: actorgrid.Host
-	(*ElementType)(nil),            // 5: actorgrid.ElementType
-	(*ElementSignature)(nil),       // 6: actorgrid.ElementSignature
-	(*Shard)(nil),                  // 7: actorgrid.Shard
-	(*Entry)(nil),                  // 8: actorgrid.Entry
-	(*Fragment)(nil),               // 9: actorgrid.Fragment
-	(*Cell)(nil),                   // 10: actorgrid.Cell
-	(*SessionState)(nil),           // 11: actorgrid.SessionState
-	(*Shelved)(nil),                // 12: actorgrid.Shelved
-	(*Presence)(nil),               // 13: actorgrid.Presence
-	(*Outcome)(nil),                // 14: actorgrid.Outcome
-	(*Record)(nil),                 // 15: actorgrid.Record
-	(*Row)(nil),                    // 16: actorgrid.Row
-	(*Reply)(nil),                  // 17: actorgrid.Reply
-	(*Remembered)(nil),             // 18: actorgrid.Remembered
-	(*DeadLetter)(nil),             // 19: actorgrid.DeadLetter
-	(*Part)(nil),                   // 20: actorgrid.Part
-	(*Events)(nil),                 // 21: actorgrid.Events
-	(*Ack)(nil),                    // 22: actorgrid.Ack
-	(*Acks)(nil),                   // 23: actorgrid.Acks
-	(*Resend)(nil),                 // 24: actorgrid.Resend
-	(*Throttle)(nil),               // 25: actorgrid.Throttle
-	(*Read)(nil),                   // 26: actorgrid.Read
-	(*Conversion)(nil),             // 27: actorgrid.Conversion
-	(*Property)(nil),               // 28: actorgrid.Property
-	(*Reading)(nil),                // 29: actorgrid.Reading
-	(*GetLayout)(nil),              // 30: actorgrid.GetLayout
-	(*Layout)(nil),                 // 31: actorgrid.Layout
-	(*Setup)(nil),                  // 32: actorgrid.Setup
-	(*Suspect)(nil),                // 33: actorgrid.Suspect
-	(*Load)(nil),                   // 34: actorgrid.Load
-	(*Commit)(nil),                 // 35: actorgrid.Commit
-	(*Committed)(nil),              // 36: actorgrid.Committed
-	(*ElementSignature_Input)(nil), // 37: actorgrid.ElementSignature.Input
-	(*Record_Outbox)(nil),          // 38: actorgrid.Record.Outbox
-	nil,                            // 39: actorgrid.Setup.SuspectsEntry
-	(*Signature)(nil),              // 40: actorgrid.Signature
-	(*Tally)(nil),                  // 41: actorgrid.Tally
-	(*Range)(nil),                  // 42: actorgrid.Range
-	(*Error)(nil),                  // 43: actorgrid.Error
-	(*Poll)(nil),                   // 44: actorgrid.Poll
-	(*Mail)(nil),                   // 45: actorgrid.Mail
-	(*QueueStatus)(nil),            // 46: actorgrid.QueueStatus
-	(*Shape)(nil),                  // 47: actorgrid.Shape
+	(*Member)(nil),                 // 4: actorgrid.Member
+	(*Host)(nil),                   // 5: actorgrid.Host
+	(*ElementType)(nil),            // 6: actorgrid.ElementType
+	(*ElementSignature)(nil),       // 7: actorgrid.ElementSignature
+	(*Shard)(nil),                  // 8: actorgrid.Shard
+	(*Entry)(nil),                  // 9: actorgrid.Entry
+	(*Fragment)(nil),               // 10: actorgrid.Fragment
+	(*Cell)(nil),                   // 11: actorgrid.Cell
+	(*SessionState)(nil),           // 12: actorgrid.SessionState
+	(*Shelved)(nil),                // 13: actorgrid.Shelved
+	(*Presence)(nil),               // 14: actorgrid.Presence
+	(*Outcome)(nil),                // 15: actorgrid.Outcome
+	(*Record)(nil),                 // 16: actorgrid.Record
+	(*Row)(nil),                    // 17: actorgrid.Row
+	(*Reply)(nil),                  // 18: actorgrid.Reply
+	(*Remembered)(nil),             // 19: actorgrid.Remembered
+	(*DeadLetter)(nil),             // 20: actorgrid.DeadLetter
+	(*Part)(nil),                   // 21: actorgrid.Part
+	(*Events)(nil),                 // 22: actorgrid.Events
+	(*Ack)(nil),                    // 23: actorgrid.Ack
+	(*Acks)(nil),                   // 24: actorgrid.Acks
+	(*Resend)(nil),                 // 25: actorgrid.Resend
+	(*Throttle)(nil),               // 26: actorgrid.Throttle
+	(*Read)(nil),                   // 27: actorgrid.Read
+	(*Conversion)(nil),             // 28: actorgrid.Conversion
+	(*Property)(nil),               // 29: actorgrid.Property
+	(*Reading)(nil),                // 30: actorgrid.Reading
+	(*GetLayout)(nil),              // 31: actorgrid.GetLayout
+	(*Layout)(nil),                 // 32: actorgrid.Layout
+	(*Setup)(nil),                  // 33: actorgrid.Setup
+	(*Suspect)(nil),                // 34: actorgrid.Suspect
+	(*Load)(nil),                   // 35: actorgrid.Load
+	(*Commit)(nil),                 // 36: actorgrid.Commit
+	(*Committed)(nil),              // 37: actorgrid.Committed
+	(*ElementSignature_Input)(nil), // 38: actorgrid.ElementSignature.Input
+	(*Record_Outbox)(nil),          // 39: actorgrid.Record.Outbox
+	nil,                            // 40: actorgrid.Setup.SuspectsEntry
+	(*Signature)(nil),              // 41: actorgrid.Signature
+	(*Tally)(nil),                  // 42: actorgrid.Tally
+	(*Range)(nil),                  // 43: actorgrid.Range
+	(*Error)(nil),                  // 44: actorgrid.Error
+	(*Poll)(nil),                   // 45: actorgrid.Poll
+	(*Mail)(nil),                   // 46: actorgrid.Mail
+	(*QueueStatus)(nil),            // 47: actorgrid.QueueStatus
+	(*Shape)(nil),                  // 48: actorgrid.Shape
 }
 var file_elements_proto_depIdxs = []int32{
-	4,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
-	5,  // 1: actorgrid.Table.types:type_name -> actorgrid.ElementType
-	6,  // 2: actorgrid.ElementType.signature:type_name -> actorgrid.ElementSignature
-	7,  // 3: actorgrid.ElementType.shards:type_name -> actorgrid.Shard
-	37, // 4: actorgrid.ElementSignature.inputs:type_name -> actorgrid.ElementSignature.Input
-	40, // 5: actorgrid.ElementSignature.methods:type_name -> actorgrid.Signature
-	40, // 6: actorgrid.ElementSignature.queries:type_name -> actorgrid.Signature
-	9,  // 7: actorgrid.Entry.fragments:type_name -> actorgrid.Fragment
-	3,  // 8: actorgrid.Entry.table:type_name -> actorgrid.Table
-	10, // 9: actorgrid.Fragment.cells:type_name -> actorgrid.Cell
-	0,  // 10: actorgrid.Cell.change:type_name -> actorgrid.Cell.Change
-	41, // 11: actorgrid.SessionState.tally:type_name -> actorgrid.Tally
-	42, // 12: actorgrid.Shelved.all:type_name -> actorgrid.Range
-	42, // 13: actorgrid.Shelved.kept:type_name -> actorgrid.Range
-	4,  // 14: actorgrid.Presence.host:type_name -> actorgrid.Host
-	6,  // 15: actorgrid.Presence.types:type_name -> actorgrid.ElementSignature
-	43, // 16: actorgrid.Outcome.error:type_name -> actorgrid.Error
-	16, // 17: actorgrid.Record.rows:type_name -> actorgrid.Row
-	38, // 18: actorgrid.Record.outboxes:type_name -> actorgrid.Record.Outbox
-	19, // 19: actorgrid.Record.letters:type_name -> actorgrid.DeadLetter
-	18, // 20: actorgrid.Record.remembered:type_name -> actorgrid.Remembered
-	17, // 21: actorgrid.Row.replies:type_name -> actorgrid.Reply
-	43, // 22: actorgrid.Reply.error:type_name -> actorgrid.Error
-	43, // 23: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
-	20, // 24: actorgrid.Events.parts:type_name -> actorgrid.Part
-	17, // 25: actorgrid.Ack.replies:type_name -> actorgrid.Reply
-	22, // 26: actorgrid.Acks.acks:type_name -> actorgrid.Ack
-	1,  // 27: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
-	44, // 28: actorgrid.Read.poll:type_name -> actorgrid.Poll
-	27, // 29: actorgrid.Read.conversion:type_name -> actorgrid.Conversion
-	2,  // 30: actorgrid.Conversion.kind:type_name -> actorgrid.Conversion.Kind
-	43, // 31: actorgrid.Property.error:type_name -> actorgrid.Error
-	43, // 32: actorgrid.Reading.error:type_name -> actorgrid.Error
-	28, // 33: actorgrid.Reading.properties:type_name -> actorgrid.Property
-	19, // 34: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
-	45, // 35: actorgrid.Reading.mail:type_name -> actorgrid.Mail
-	46, // 36: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
-	3,  // 37: actorgrid.Layout.table:type_name -> actorgrid.Table
-	43, // 38: actorgrid.Layout.trouble:type_name -> actorgrid.Error
-	39, // 39: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
-	43, // 40: actorgrid.Suspect.crash:type_name -> actorgrid.Error
-	9,  // 41: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
-	9,  // 42: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
-	47, // 43: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
-	20, // 44: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
-	33, // 45: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	5,  // 0: actorgrid.Table.hosts:type_name -> actorgrid.Host
+	6,  // 1: actorgrid.Table.types:type_name -> actorgrid.ElementType
+	4,  // 2: actorgrid.Table.members:type_name -> actorgrid.Member
+	7,  // 3: actorgrid.ElementType.signature:type_name -> actorgrid.ElementSignature
+	8,  // 4: actorgrid.ElementType.shards:type_name -> actorgrid.Shard
+	38, // 5: actorgrid.ElementSignature.inputs:type_name -> actorgrid.ElementSignature.Input
+	41, // 6: actorgrid.ElementSignature.methods:type_name -> actorgrid.Signature
+	41, // 7: actorgrid.ElementSignature.queries:type_name -> actorgrid.Signature
+	10, // 8: actorgrid.Entry.fragments:type_name -> actorgrid.Fragment
+	3,  // 9: actorgrid.Entry.table:type_name -> actorgrid.Table
+	11, // 10: actorgrid.Fragment.cells:type_name -> actorgrid.Cell
+	0,  // 11: actorgrid.Cell.change:type_name -> actorgrid.Cell.Change
+	42, // 12: actorgrid.SessionState.tally:type_name -> actorgrid.Tally
+	43, // 13: actorgrid.Shelved.all:type_name -> actorgrid.Range
+	43, // 14: actorgrid.Shelved.kept:type_name -> actorgrid.Range
+	5,  // 15: actorgrid.Presence.host:type_name -> actorgrid.Host
+	7,  // 16: actorgrid.Presence.types:type_name -> actorgrid.ElementSignature
+	44, // 17: actorgrid.Outcome.error:type_name -> actorgrid.Error
+	17, // 18: actorgrid.Record.rows:type_name -> actorgrid.Row
+	39, // 19: actorgrid.Record.outboxes:type_name -> actorgrid.Record.Outbox
+	20, // 20: actorgrid.Record.letters:type_name -> actorgrid.DeadLetter
+	19, // 21: actorgrid.Record.remembered:type_name -> actorgrid.Remembered
+	18, // 22: actorgrid.Row.replies:type_name -> actorgrid.Reply
+	44, // 23: actorgrid.Reply.error:type_name -> actorgrid.Error
+	44, // 24: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
+	21, // 25: actorgrid.Events.parts:type_name -> actorgrid.Part
+	18, // 26: actorgrid.Ack.replies:type_name -> actorgrid.Reply
+	23, // 27: actorgrid.Acks.acks:type_name -> actorgrid.Ack
+	1,  // 28: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
+	45, // 29: actorgrid.Read.poll:type_name -> actorgrid.Poll
+	28, // 30: actorgrid.Read.conversion:type_name -> actorgrid.Conversion
+	2,  // 31: actorgrid.Conversion.kind:type_name -> actorgrid.Conversion.Kind
+	44, // 32: actorgrid.Property.error:type_name -> actorgrid.Error
+	44, // 33: actorgrid.Reading.error:type_name -> actorgrid.Error
+	29, // 34: actorgrid.Reading.properties:type_name -> actorgrid.Property
+	20, // 35: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
+	46, // 36: actorgrid.Reading.mail:type_name -> actorgrid.Mail
+	47, // 37: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
+	3,  // 38: actorgrid.Layout.table:type_name -> actorgrid.Table
+	44, // 39: actorgrid.Layout.trouble:type_name -> actorgrid.Error
+	40, // 40: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
+	44, // 41: actorgrid.Suspect.crash:type_name -> actorgrid.Error
+	10, // 42: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
+	10, // 43: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
+	48, // 44: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
+	21, // 45: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
+	34, // 46: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_elements_proto_init() }
@@ -3096,7 +3226,7 @@ func file_elements_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_elements_proto_rawDesc), len(file_elements_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,7 +10,7 @@ type Message interface {
 }
 
 // kinds numbers the messages that can be the body of a frame. Numbers are part
-// of the protocol: append only.
+// of the protocol, and of snapshots and backups: append only.
 var kinds = []reflect.Type{
 	reflect.TypeFor[Hello](),
 	reflect.TypeFor[Heartbeat](),
@@ -67,6 +67,11 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Crowded](),
 	reflect.TypeFor[Resume](),
 	reflect.TypeFor[Logs](),
+	reflect.TypeFor[Seal](),
+	reflect.TypeFor[Backup](),
+	reflect.TypeFor[Drain](),
+	reflect.TypeFor[Remove](),
+	reflect.TypeFor[Move](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {

@@ -822,6 +822,7 @@ type Signature struct {
 	Update        *Shape                 `protobuf:"bytes,3,opt,name=update,proto3" json:"update,omitempty"`
 	Input         *Shape                 `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
 	Output        *Shape                 `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	Version       string                 `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"` // as declared
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -889,6 +890,13 @@ func (x *Signature) GetOutput() *Shape {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *Signature) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 // Policy is how a session's tasks are scheduled and run.
@@ -1165,6 +1173,7 @@ type NodeMeta struct {
 	Catalog       string                 `protobuf:"bytes,5,opt,name=catalog,proto3" json:"catalog,omitempty"`  // digest
 	Leaving       bool                   `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	Standing      *Standing              `protobuf:"bytes,7,opt,name=standing,proto3" json:"standing,omitempty"`
+	Draining      bool                   `protobuf:"varint,8,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1246,6 +1255,13 @@ func (x *NodeMeta) GetStanding() *Standing {
 		return x.Standing
 	}
 	return nil
+}
+
+func (x *NodeMeta) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
 }
 
 // Standing is a node's place in the founding of a grid.
@@ -1547,6 +1563,7 @@ type Open struct {
 	Tally         *Tally                 `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`     // of earlier generations
 	Opened        int64                  `protobuf:"varint,10,opt,name=opened,proto3" json:"opened,omitempty"` // Unix nanoseconds
 	Durable       *Durability            `protobuf:"bytes,11,opt,name=durable,proto3" json:"durable,omitempty"`
+	Resident      bool                   `protobuf:"varint,12,opt,name=resident,proto3" json:"resident,omitempty"` // its client is in the worker of the node, so it stays there
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1656,6 +1673,13 @@ func (x *Open) GetDurable() *Durability {
 		return x.Durable
 	}
 	return nil
+}
+
+func (x *Open) GetResident() bool {
+	if x != nil {
+		return x.Resident
+	}
+	return false
 }
 
 // Tally counts a session's tasks.
@@ -1801,10 +1825,11 @@ type Opened struct {
 	Slots     uint32                 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`        // on all nodes that host the service
 	Addresses []string               `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"` // of the living nodes
 	// These are set for a durable session.
-	Stored        *Open `protobuf:"bytes,3,opt,name=stored,proto3" json:"stored,omitempty"` // with its tally, and as its version that of the last update
-	UpdateBytes   int64 `protobuf:"varint,4,opt,name=update_bytes,json=updateBytes,proto3" json:"update_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Stored         *Open  `protobuf:"bytes,3,opt,name=stored,proto3" json:"stored,omitempty"` // with its tally, and as its version that of the last update
+	UpdateBytes    int64  `protobuf:"varint,4,opt,name=update_bytes,json=updateBytes,proto3" json:"update_bytes,omitempty"`
+	ServiceVersion string `protobuf:"bytes,5,opt,name=service_version,json=serviceVersion,proto3" json:"service_version,omitempty"` // that the session keeps to
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Opened) Reset() {
@@ -1863,6 +1888,13 @@ func (x *Opened) GetUpdateBytes() int64 {
 		return x.UpdateBytes
 	}
 	return 0
+}
+
+func (x *Opened) GetServiceVersion() string {
+	if x != nil {
+		return x.ServiceVersion
+	}
+	return ""
 }
 
 type Tasks struct {
@@ -2261,6 +2293,43 @@ func (x *Ended) GetError() *Error {
 	return nil
 }
 
+// Move tells a client to rebuild its session on another node, since this one drains.
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_wire_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{34}
+}
+
 // Stored says how much of what a client has sent to a durable session is in the journal.
 type Stored struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2273,7 +2342,7 @@ type Stored struct {
 
 func (x *Stored) Reset() {
 	*x = Stored{}
-	mi := &file_wire_proto_msgTypes[34]
+	mi := &file_wire_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2354,7 @@ func (x *Stored) String() string {
 func (*Stored) ProtoMessage() {}
 
 func (x *Stored) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[34]
+	mi := &file_wire_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2367,7 @@ func (x *Stored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stored.ProtoReflect.Descriptor instead.
 func (*Stored) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{34}
+	return file_wire_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Stored) GetMessages() uint64 {
@@ -2334,7 +2403,7 @@ type Fetch struct {
 
 func (x *Fetch) Reset() {
 	*x = Fetch{}
-	mi := &file_wire_proto_msgTypes[35]
+	mi := &file_wire_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2346,7 +2415,7 @@ func (x *Fetch) String() string {
 func (*Fetch) ProtoMessage() {}
 
 func (x *Fetch) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[35]
+	mi := &file_wire_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2359,7 +2428,7 @@ func (x *Fetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
 func (*Fetch) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{35}
+	return file_wire_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Fetch) GetId() uint64 {
@@ -2395,7 +2464,7 @@ type Fetched struct {
 
 func (x *Fetched) Reset() {
 	*x = Fetched{}
-	mi := &file_wire_proto_msgTypes[36]
+	mi := &file_wire_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2476,7 @@ func (x *Fetched) String() string {
 func (*Fetched) ProtoMessage() {}
 
 func (x *Fetched) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[36]
+	mi := &file_wire_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2489,7 @@ func (x *Fetched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetched.ProtoReflect.Descriptor instead.
 func (*Fetched) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{36}
+	return file_wire_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Fetched) GetId() uint64 {
@@ -2454,7 +2523,7 @@ type ListSessions struct {
 
 func (x *ListSessions) Reset() {
 	*x = ListSessions{}
-	mi := &file_wire_proto_msgTypes[37]
+	mi := &file_wire_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2466,7 +2535,7 @@ func (x *ListSessions) String() string {
 func (*ListSessions) ProtoMessage() {}
 
 func (x *ListSessions) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[37]
+	mi := &file_wire_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2479,7 +2548,7 @@ func (x *ListSessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessions.ProtoReflect.Descriptor instead.
 func (*ListSessions) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{37}
+	return file_wire_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListSessions) GetLocal() bool {
@@ -2507,7 +2576,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_wire_proto_msgTypes[38]
+	mi := &file_wire_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2519,7 +2588,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[38]
+	mi := &file_wire_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2532,7 +2601,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{38}
+	return file_wire_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Sessions) GetSessions() []*Sessions_Session {
@@ -2566,13 +2635,14 @@ type Attach struct {
 	PayloadLimit  int64                  `protobuf:"varint,6,opt,name=payload_limit,json=payloadLimit,proto3" json:"payload_limit,omitempty"`
 	Sources       []string               `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"` // addresses to fetch blobs from, best first
 	Policy        *Policy                `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
+	Resident      bool                   `protobuf:"varint,9,opt,name=resident,proto3" json:"resident,omitempty"` // the session is, and on this node
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_wire_proto_msgTypes[39]
+	mi := &file_wire_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2584,7 +2654,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[39]
+	mi := &file_wire_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2597,7 +2667,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{39}
+	return file_wire_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Attach) GetSession() string {
@@ -2656,6 +2726,13 @@ func (x *Attach) GetPolicy() *Policy {
 	return nil
 }
 
+func (x *Attach) GetResident() bool {
+	if x != nil {
+		return x.Resident
+	}
+	return false
+}
+
 // Recall asks for tasks that have not started.
 type Recall struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2666,7 +2743,7 @@ type Recall struct {
 
 func (x *Recall) Reset() {
 	*x = Recall{}
-	mi := &file_wire_proto_msgTypes[40]
+	mi := &file_wire_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2755,7 @@ func (x *Recall) String() string {
 func (*Recall) ProtoMessage() {}
 
 func (x *Recall) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[40]
+	mi := &file_wire_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2768,7 @@ func (x *Recall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recall.ProtoReflect.Descriptor instead.
 func (*Recall) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{40}
+	return file_wire_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Recall) GetCount() int64 {
@@ -2716,13 +2793,14 @@ type Report struct {
 	// While enter fails, the pool gives back every task and tries again by itself.
 	EnterFailures uint32 `protobuf:"varint,10,opt,name=enter_failures,json=enterFailures,proto3" json:"enter_failures,omitempty"` // in a row
 	EnterError    *Error `protobuf:"bytes,11,opt,name=enter_error,json=enterError,proto3" json:"enter_error,omitempty"`
+	Draining      bool   `protobuf:"varint,12,opt,name=draining,proto3" json:"draining,omitempty"` // it gives back every task
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_wire_proto_msgTypes[41]
+	mi := &file_wire_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2734,7 +2812,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[41]
+	mi := &file_wire_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2747,7 +2825,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{41}
+	return file_wire_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Report) GetResults() []*Span {
@@ -2827,6 +2905,13 @@ func (x *Report) GetEnterError() *Error {
 	return nil
 }
 
+func (x *Report) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
 // Hire is the first that a worker hears.
 type Hire struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2842,7 +2927,7 @@ type Hire struct {
 
 func (x *Hire) Reset() {
 	*x = Hire{}
-	mi := &file_wire_proto_msgTypes[42]
+	mi := &file_wire_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2854,7 +2939,7 @@ func (x *Hire) String() string {
 func (*Hire) ProtoMessage() {}
 
 func (x *Hire) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[42]
+	mi := &file_wire_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2867,7 +2952,7 @@ func (x *Hire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hire.ProtoReflect.Descriptor instead.
 func (*Hire) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{42}
+	return file_wire_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Hire) GetNode() string {
@@ -2921,7 +3006,7 @@ type Crowded struct {
 
 func (x *Crowded) Reset() {
 	*x = Crowded{}
-	mi := &file_wire_proto_msgTypes[43]
+	mi := &file_wire_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2933,7 +3018,7 @@ func (x *Crowded) String() string {
 func (*Crowded) ProtoMessage() {}
 
 func (x *Crowded) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[43]
+	mi := &file_wire_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2946,7 +3031,7 @@ func (x *Crowded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crowded.ProtoReflect.Descriptor instead.
 func (*Crowded) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{43}
+	return file_wire_proto_rawDescGZIP(), []int{44}
 }
 
 // Prepare enters an instance if it is new, rewinds it if asked to, and applies updates.
@@ -2964,7 +3049,7 @@ type Prepare struct {
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_wire_proto_msgTypes[44]
+	mi := &file_wire_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2976,7 +3061,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[44]
+	mi := &file_wire_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2989,7 +3074,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{44}
+	return file_wire_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Prepare) GetInstance() uint64 {
@@ -3048,7 +3133,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_wire_proto_msgTypes[45]
+	mi := &file_wire_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3060,7 +3145,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[45]
+	mi := &file_wire_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3073,7 +3158,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{45}
+	return file_wire_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Prepared) GetInstance() uint64 {
@@ -3126,7 +3211,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_wire_proto_msgTypes[46]
+	mi := &file_wire_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3138,7 +3223,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[46]
+	mi := &file_wire_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3151,7 +3236,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{46}
+	return file_wire_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Run) GetSlot() uint32 {
@@ -3218,7 +3303,7 @@ type Ran struct {
 
 func (x *Ran) Reset() {
 	*x = Ran{}
-	mi := &file_wire_proto_msgTypes[47]
+	mi := &file_wire_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3230,7 +3315,7 @@ func (x *Ran) String() string {
 func (*Ran) ProtoMessage() {}
 
 func (x *Ran) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[47]
+	mi := &file_wire_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3243,7 +3328,7 @@ func (x *Ran) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ran.ProtoReflect.Descriptor instead.
 func (*Ran) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{47}
+	return file_wire_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Ran) GetNumber() uint64 {
@@ -3292,7 +3377,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_wire_proto_msgTypes[48]
+	mi := &file_wire_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3304,7 +3389,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[48]
+	mi := &file_wire_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3317,7 +3402,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{48}
+	return file_wire_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Resume) GetNumber() uint64 {
@@ -3345,7 +3430,7 @@ type Logs struct {
 
 func (x *Logs) Reset() {
 	*x = Logs{}
-	mi := &file_wire_proto_msgTypes[49]
+	mi := &file_wire_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3357,7 +3442,7 @@ func (x *Logs) String() string {
 func (*Logs) ProtoMessage() {}
 
 func (x *Logs) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[49]
+	mi := &file_wire_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3370,7 +3455,7 @@ func (x *Logs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Logs.ProtoReflect.Descriptor instead.
 func (*Logs) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{49}
+	return file_wire_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Logs) GetNumber() uint64 {
@@ -3409,7 +3494,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_wire_proto_msgTypes[50]
+	mi := &file_wire_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3421,7 +3506,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[50]
+	mi := &file_wire_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3434,7 +3519,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{50}
+	return file_wire_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Cut) GetSlot() uint32 {
@@ -3481,7 +3566,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_wire_proto_msgTypes[51]
+	mi := &file_wire_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3493,7 +3578,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[51]
+	mi := &file_wire_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3506,7 +3591,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{51}
+	return file_wire_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Leave) GetInstance() uint64 {
@@ -3526,7 +3611,7 @@ type BlobPut struct {
 
 func (x *BlobPut) Reset() {
 	*x = BlobPut{}
-	mi := &file_wire_proto_msgTypes[52]
+	mi := &file_wire_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3538,7 +3623,7 @@ func (x *BlobPut) String() string {
 func (*BlobPut) ProtoMessage() {}
 
 func (x *BlobPut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[52]
+	mi := &file_wire_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3551,7 +3636,7 @@ func (x *BlobPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobPut.ProtoReflect.Descriptor instead.
 func (*BlobPut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{52}
+	return file_wire_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *BlobPut) GetId() string {
@@ -3579,7 +3664,7 @@ type BlobGet struct {
 
 func (x *BlobGet) Reset() {
 	*x = BlobGet{}
-	mi := &file_wire_proto_msgTypes[53]
+	mi := &file_wire_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3591,7 +3676,7 @@ func (x *BlobGet) String() string {
 func (*BlobGet) ProtoMessage() {}
 
 func (x *BlobGet) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[53]
+	mi := &file_wire_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3604,7 +3689,7 @@ func (x *BlobGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobGet.ProtoReflect.Descriptor instead.
 func (*BlobGet) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{53}
+	return file_wire_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *BlobGet) GetId() string {
@@ -3640,7 +3725,7 @@ type BlobHave struct {
 
 func (x *BlobHave) Reset() {
 	*x = BlobHave{}
-	mi := &file_wire_proto_msgTypes[54]
+	mi := &file_wire_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3652,7 +3737,7 @@ func (x *BlobHave) String() string {
 func (*BlobHave) ProtoMessage() {}
 
 func (x *BlobHave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[54]
+	mi := &file_wire_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3665,7 +3750,7 @@ func (x *BlobHave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHave.ProtoReflect.Descriptor instead.
 func (*BlobHave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{54}
+	return file_wire_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *BlobHave) GetChunks() int64 {
@@ -3689,6 +3774,184 @@ func (x *BlobHave) GetError() *Error {
 	return nil
 }
 
+type Drain struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"` // empty for the one that is asked
+	TimeoutNanos  int64                  `protobuf:"varint,2,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Drain) Reset() {
+	*x = Drain{}
+	mi := &file_wire_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drain) ProtoMessage() {}
+
+func (x *Drain) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drain.ProtoReflect.Descriptor instead.
+func (*Drain) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *Drain) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Drain) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+type Remove struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Remove) Reset() {
+	*x = Remove{}
+	mi := &file_wire_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Remove) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Remove) ProtoMessage() {}
+
+func (x *Remove) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Remove.ProtoReflect.Descriptor instead.
+func (*Remove) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *Remove) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// Backup is answered by an Outcome and then the backup.
+type Backup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backup) Reset() {
+	*x = Backup{}
+	mi := &file_wire_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backup) ProtoMessage() {}
+
+func (x *Backup) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backup.ProtoReflect.Descriptor instead.
+func (*Backup) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{58}
+}
+
+// Seal ends a backup (stored).
+type Seal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sha256        []byte                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"` // of the frames before it
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seal) Reset() {
+	*x = Seal{}
+	mi := &file_wire_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seal) ProtoMessage() {}
+
+func (x *Seal) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seal.ProtoReflect.Descriptor instead.
+func (*Seal) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *Seal) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
 type Shape_Type struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -3700,7 +3963,7 @@ type Shape_Type struct {
 
 func (x *Shape_Type) Reset() {
 	*x = Shape_Type{}
-	mi := &file_wire_proto_msgTypes[55]
+	mi := &file_wire_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3712,7 +3975,7 @@ func (x *Shape_Type) String() string {
 func (*Shape_Type) ProtoMessage() {}
 
 func (x *Shape_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[55]
+	mi := &file_wire_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3759,7 +4022,7 @@ type Shape_Part struct {
 
 func (x *Shape_Part) Reset() {
 	*x = Shape_Part{}
-	mi := &file_wire_proto_msgTypes[56]
+	mi := &file_wire_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3771,7 +4034,7 @@ func (x *Shape_Part) String() string {
 func (*Shape_Part) ProtoMessage() {}
 
 func (x *Shape_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[56]
+	mi := &file_wire_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3816,7 +4079,7 @@ type Status_Node struct {
 
 func (x *Status_Node) Reset() {
 	*x = Status_Node{}
-	mi := &file_wire_proto_msgTypes[58]
+	mi := &file_wire_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3828,7 +4091,7 @@ func (x *Status_Node) String() string {
 func (*Status_Node) ProtoMessage() {}
 
 func (x *Status_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[58]
+	mi := &file_wire_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3906,7 +4169,7 @@ type Status_Element struct {
 
 func (x *Status_Element) Reset() {
 	*x = Status_Element{}
-	mi := &file_wire_proto_msgTypes[59]
+	mi := &file_wire_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3918,7 +4181,7 @@ func (x *Status_Element) String() string {
 func (*Status_Element) ProtoMessage() {}
 
 func (x *Status_Element) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[59]
+	mi := &file_wire_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3970,27 +4233,29 @@ func (x *Status_Element) GetLost() uint64 {
 }
 
 type Sessions_Session struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"` // if it is durable
-	Service       string                 `protobuf:"bytes,3,opt,name=service,proto3" json:"service,omitempty"`
-	Node          string                 `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
-	Policy        *Policy                `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
-	Tally         *Tally                 `protobuf:"bytes,6,opt,name=tally,proto3" json:"tally,omitempty"`
-	Running       int64                  `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
-	Uncollected   int64                  `protobuf:"varint,8,opt,name=uncollected,proto3" json:"uncollected,omitempty"`
-	Version       uint64                 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
-	Warm          []string               `protobuf:"bytes,10,rep,name=warm,proto3" json:"warm,omitempty"`
-	Opened        int64                  `protobuf:"varint,11,opt,name=opened,proto3" json:"opened,omitempty"`
-	Attached      bool                   `protobuf:"varint,12,opt,name=attached,proto3" json:"attached,omitempty"`
-	Trouble       string                 `protobuf:"bytes,13,opt,name=trouble,proto3" json:"trouble,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Id             string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name           string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"` // if it is durable
+	Service        string                 `protobuf:"bytes,3,opt,name=service,proto3" json:"service,omitempty"`
+	Node           string                 `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Policy         *Policy                `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
+	Tally          *Tally                 `protobuf:"bytes,6,opt,name=tally,proto3" json:"tally,omitempty"`
+	Running        int64                  `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
+	Uncollected    int64                  `protobuf:"varint,8,opt,name=uncollected,proto3" json:"uncollected,omitempty"`
+	Version        uint64                 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
+	Warm           []string               `protobuf:"bytes,10,rep,name=warm,proto3" json:"warm,omitempty"`
+	Opened         int64                  `protobuf:"varint,11,opt,name=opened,proto3" json:"opened,omitempty"`
+	Attached       bool                   `protobuf:"varint,12,opt,name=attached,proto3" json:"attached,omitempty"`
+	Trouble        string                 `protobuf:"bytes,13,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Winding        bool                   `protobuf:"varint,14,opt,name=winding,proto3" json:"winding,omitempty"` // down, to leave a node that drains
+	ServiceVersion string                 `protobuf:"bytes,15,opt,name=service_version,json=serviceVersion,proto3" json:"service_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Sessions_Session) Reset() {
 	*x = Sessions_Session{}
-	mi := &file_wire_proto_msgTypes[61]
+	mi := &file_wire_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4002,7 +4267,7 @@ func (x *Sessions_Session) String() string {
 func (*Sessions_Session) ProtoMessage() {}
 
 func (x *Sessions_Session) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[61]
+	mi := &file_wire_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4015,7 +4280,7 @@ func (x *Sessions_Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions_Session.ProtoReflect.Descriptor instead.
 func (*Sessions_Session) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{38, 0}
+	return file_wire_proto_rawDescGZIP(), []int{39, 0}
 }
 
 func (x *Sessions_Session) GetId() string {
@@ -4109,6 +4374,20 @@ func (x *Sessions_Session) GetTrouble() string {
 	return ""
 }
 
+func (x *Sessions_Session) GetWinding() bool {
+	if x != nil {
+		return x.Winding
+	}
+	return false
+}
+
+func (x *Sessions_Session) GetServiceVersion() string {
+	if x != nil {
+		return x.ServiceVersion
+	}
+	return ""
+}
+
 var File_wire_proto protoreflect.FileDescriptor
 
 const file_wire_proto_rawDesc = "" +
@@ -4158,13 +4437,14 @@ const file_wire_proto_rawDesc = "" +
 	"\x05parts\x18\x03 \x03(\v2\x15.actorgrid.Shape.PartR\x05parts\x1a.\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04type\x18\x02 \x01(\rR\x04type\"\xc5\x01\n" +
+	"\x04type\x18\x02 \x01(\rR\x04type\"\xdf\x01\n" +
 	"\tSignature\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06common\x18\x02 \x01(\v2\x10.actorgrid.ShapeR\x06common\x12(\n" +
 	"\x06update\x18\x03 \x01(\v2\x10.actorgrid.ShapeR\x06update\x12&\n" +
 	"\x05input\x18\x04 \x01(\v2\x10.actorgrid.ShapeR\x05input\x12(\n" +
-	"\x06output\x18\x05 \x01(\v2\x10.actorgrid.ShapeR\x06output\"\xec\x02\n" +
+	"\x06output\x18\x05 \x01(\v2\x10.actorgrid.ShapeR\x06output\x12\x18\n" +
+	"\aversion\x18\x06 \x01(\tR\aversion\"\xec\x02\n" +
 	"\x06Policy\x12\x1a\n" +
 	"\bpriority\x18\x01 \x01(\x03R\bpriority\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\rR\x06weight\x12\x1a\n" +
@@ -4189,7 +4469,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x06Limits\x12\x18\n" +
 	"\apayload\x18\x01 \x01(\x03R\apayload\x12\x1f\n" +
 	"\vcommon_data\x18\x02 \x01(\x03R\n" +
-	"commonData\"\xcd\x01\n" +
+	"commonData\"\xe9\x01\n" +
 	"\bNodeMeta\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -4197,7 +4477,8 @@ const file_wire_proto_rawDesc = "" +
 	"\astarted\x18\x04 \x01(\x03R\astarted\x12\x18\n" +
 	"\acatalog\x18\x05 \x01(\tR\acatalog\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\bR\aleaving\x12/\n" +
-	"\bstanding\x18\a \x01(\v2\x13.actorgrid.StandingR\bstanding\"P\n" +
+	"\bstanding\x18\a \x01(\v2\x13.actorgrid.StandingR\bstanding\x12\x1a\n" +
+	"\bdraining\x18\b \x01(\bR\bdraining\"P\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x12\n" +
 	"\x04grid\x18\x02 \x01(\tR\x04grid\x12\x1a\n" +
@@ -4235,7 +4516,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x04lost\x18\x05 \x01(\x04R\x04lost\x1a9\n" +
 	"\vShardsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xfb\x02\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x97\x03\n" +
 	"\x04Open\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +
@@ -4250,7 +4531,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x05tally\x18\t \x01(\v2\x10.actorgrid.TallyR\x05tally\x12\x16\n" +
 	"\x06opened\x18\n" +
 	" \x01(\x03R\x06opened\x12/\n" +
-	"\adurable\x18\v \x01(\v2\x15.actorgrid.DurabilityR\adurable\"Q\n" +
+	"\adurable\x18\v \x01(\v2\x15.actorgrid.DurabilityR\adurable\x12\x1a\n" +
+	"\bresident\x18\f \x01(\bR\bresident\"Q\n" +
 	"\x05Tally\x12\x1c\n" +
 	"\tsubmitted\x18\x01 \x01(\x03R\tsubmitted\x12\x12\n" +
 	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x16\n" +
@@ -4269,12 +4551,13 @@ const file_wire_proto_rawDesc = "" +
 	"\x06ATTACH\x10\x01\x12\n" +
 	"\n" +
 	"\x06RESUME\x10\x02\x12\b\n" +
-	"\x04VIEW\x10\x03\"\x88\x01\n" +
+	"\x04VIEW\x10\x03\"\xb1\x01\n" +
 	"\x06Opened\x12\x14\n" +
 	"\x05slots\x18\x01 \x01(\rR\x05slots\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\tR\taddresses\x12'\n" +
 	"\x06stored\x18\x03 \x01(\v2\x0f.actorgrid.OpenR\x06stored\x12!\n" +
-	"\fupdate_bytes\x18\x04 \x01(\x03R\vupdateBytes\".\n" +
+	"\fupdate_bytes\x18\x04 \x01(\x03R\vupdateBytes\x12'\n" +
+	"\x0fservice_version\x18\x05 \x01(\tR\x0eserviceVersion\".\n" +
 	"\x05Tasks\x12%\n" +
 	"\x05spans\x18\x01 \x03(\v2\x0f.actorgrid.SpanR\x05spans\"a\n" +
 	"\x06Update\x12\x18\n" +
@@ -4299,7 +4582,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x04KEEP\x10\x01\x12\v\n" +
 	"\aDISCARD\x10\x02\"/\n" +
 	"\x05Ended\x12&\n" +
-	"\x05error\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05error\"f\n" +
+	"\x05error\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05error\"\x06\n" +
+	"\x04Move\"f\n" +
 	"\x06Stored\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
@@ -4314,11 +4598,11 @@ const file_wire_proto_rawDesc = "" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\":\n" +
 	"\fListSessions\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\x12\x14\n" +
-	"\x05abort\x18\x02 \x01(\tR\x05abort\"\xdc\x03\n" +
+	"\x05abort\x18\x02 \x01(\tR\x05abort\"\x9f\x04\n" +
 	"\bSessions\x127\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1b.actorgrid.Sessions.SessionR\bsessions\x12\x16\n" +
 	"\x06shards\x18\x02 \x01(\rR\x06shards\x12\x16\n" +
-	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\xe6\x02\n" +
+	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\xa9\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -4333,7 +4617,9 @@ const file_wire_proto_rawDesc = "" +
 	" \x03(\tR\x04warm\x12\x16\n" +
 	"\x06opened\x18\v \x01(\x03R\x06opened\x12\x1a\n" +
 	"\battached\x18\f \x01(\bR\battached\x12\x18\n" +
-	"\atrouble\x18\r \x01(\tR\atrouble\"\x89\x02\n" +
+	"\atrouble\x18\r \x01(\tR\atrouble\x12\x18\n" +
+	"\awinding\x18\x0e \x01(\bR\awinding\x12'\n" +
+	"\x0fservice_version\x18\x0f \x01(\tR\x0eserviceVersion\"\xa5\x02\n" +
 	"\x06Attach\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +
@@ -4344,9 +4630,10 @@ const file_wire_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x12#\n" +
 	"\rpayload_limit\x18\x06 \x01(\x03R\fpayloadLimit\x12\x18\n" +
 	"\asources\x18\a \x03(\tR\asources\x12)\n" +
-	"\x06policy\x18\b \x01(\v2\x11.actorgrid.PolicyR\x06policy\"\x1e\n" +
+	"\x06policy\x18\b \x01(\v2\x11.actorgrid.PolicyR\x06policy\x12\x1a\n" +
+	"\bresident\x18\t \x01(\bR\bresident\"\x1e\n" +
 	"\x06Recall\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\x88\x03\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\xa4\x03\n" +
 	"\x06Report\x12)\n" +
 	"\aresults\x18\x01 \x03(\v2\x0f.actorgrid.SpanR\aresults\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.actorgrid.RangeR\breturned\x12%\n" +
@@ -4362,7 +4649,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x0eenter_failures\x18\n" +
 	" \x01(\rR\renterFailures\x121\n" +
 	"\venter_error\x18\v \x01(\v2\x10.actorgrid.ErrorR\n" +
-	"enterError\"\xb3\x01\n" +
+	"enterError\x12\x1a\n" +
+	"\bdraining\x18\f \x01(\bR\bdraining\"\xb3\x01\n" +
 	"\x04Hire\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -4426,7 +4714,15 @@ const file_wire_proto_rawDesc = "" +
 	"\bBlobHave\x12\x16\n" +
 	"\x06chunks\x18\x01 \x01(\x03R\x06chunks\x12\x18\n" +
 	"\aunknown\x18\x02 \x01(\bR\aunknown\x12&\n" +
-	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error*9\n" +
+	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\"@\n" +
+	"\x05Drain\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12#\n" +
+	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\"\x1c\n" +
+	"\x06Remove\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\b\n" +
+	"\x06Backup\"\x1e\n" +
+	"\x04Seal\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\fR\x06sha256*9\n" +
 	"\x06Format\x12\n" +
 	"\n" +
 	"\x06NATIVE\x10\x00\x12\b\n" +
@@ -4448,7 +4744,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
 var file_wire_proto_goTypes = []any{
 	(Format)(0),              // 0: actorgrid.Format
 	(Durability_Access)(0),   // 1: actorgrid.Durability.Access
@@ -4487,39 +4783,44 @@ var file_wire_proto_goTypes = []any{
 	(*Cancel)(nil),           // 34: actorgrid.Cancel
 	(*Close)(nil),            // 35: actorgrid.Close
 	(*Ended)(nil),            // 36: actorgrid.Ended
-	(*Stored)(nil),           // 37: actorgrid.Stored
-	(*Fetch)(nil),            // 38: actorgrid.Fetch
-	(*Fetched)(nil),          // 39: actorgrid.Fetched
-	(*ListSessions)(nil),     // 40: actorgrid.ListSessions
-	(*Sessions)(nil),         // 41: actorgrid.Sessions
-	(*Attach)(nil),           // 42: actorgrid.Attach
-	(*Recall)(nil),           // 43: actorgrid.Recall
-	(*Report)(nil),           // 44: actorgrid.Report
-	(*Hire)(nil),             // 45: actorgrid.Hire
-	(*Crowded)(nil),          // 46: actorgrid.Crowded
-	(*Prepare)(nil),          // 47: actorgrid.Prepare
-	(*Prepared)(nil),         // 48: actorgrid.Prepared
-	(*Run)(nil),              // 49: actorgrid.Run
-	(*Ran)(nil),              // 50: actorgrid.Ran
-	(*Resume)(nil),           // 51: actorgrid.Resume
-	(*Logs)(nil),             // 52: actorgrid.Logs
-	(*Cut)(nil),              // 53: actorgrid.Cut
-	(*Leave)(nil),            // 54: actorgrid.Leave
-	(*BlobPut)(nil),          // 55: actorgrid.BlobPut
-	(*BlobGet)(nil),          // 56: actorgrid.BlobGet
-	(*BlobHave)(nil),         // 57: actorgrid.BlobHave
-	(*Shape_Type)(nil),       // 58: actorgrid.Shape.Type
-	(*Shape_Part)(nil),       // 59: actorgrid.Shape.Part
-	nil,                      // 60: actorgrid.Catalogs.ByDigestEntry
-	(*Status_Node)(nil),      // 61: actorgrid.Status.Node
-	(*Status_Element)(nil),   // 62: actorgrid.Status.Element
-	nil,                      // 63: actorgrid.Status.Element.ShardsEntry
-	(*Sessions_Session)(nil), // 64: actorgrid.Sessions.Session
+	(*Move)(nil),             // 37: actorgrid.Move
+	(*Stored)(nil),           // 38: actorgrid.Stored
+	(*Fetch)(nil),            // 39: actorgrid.Fetch
+	(*Fetched)(nil),          // 40: actorgrid.Fetched
+	(*ListSessions)(nil),     // 41: actorgrid.ListSessions
+	(*Sessions)(nil),         // 42: actorgrid.Sessions
+	(*Attach)(nil),           // 43: actorgrid.Attach
+	(*Recall)(nil),           // 44: actorgrid.Recall
+	(*Report)(nil),           // 45: actorgrid.Report
+	(*Hire)(nil),             // 46: actorgrid.Hire
+	(*Crowded)(nil),          // 47: actorgrid.Crowded
+	(*Prepare)(nil),          // 48: actorgrid.Prepare
+	(*Prepared)(nil),         // 49: actorgrid.Prepared
+	(*Run)(nil),              // 50: actorgrid.Run
+	(*Ran)(nil),              // 51: actorgrid.Ran
+	(*Resume)(nil),           // 52: actorgrid.Resume
+	(*Logs)(nil),             // 53: actorgrid.Logs
+	(*Cut)(nil),              // 54: actorgrid.Cut
+	(*Leave)(nil),            // 55: actorgrid.Leave
+	(*BlobPut)(nil),          // 56: actorgrid.BlobPut
+	(*BlobGet)(nil),          // 57: actorgrid.BlobGet
+	(*BlobHave)(nil),         // 58: actorgrid.BlobHave
+	(*Drain)(nil),            // 59: actorgrid.Drain
+	(*Remove)(nil),           // 60: actorgrid.Remove
+	(*Backup)(nil),           // 61: actorgrid.Backup
+	(*Seal)(nil),             // 62: actorgrid.Seal
+	(*Shape_Type)(nil),       // 63: actorgrid.Shape.Type
+	(*Shape_Part)(nil),       // 64: actorgrid.Shape.Part
+	nil,                      // 65: actorgrid.Catalogs.ByDigestEntry
+	(*Status_Node)(nil),      // 66: actorgrid.Status.Node
+	(*Status_Element)(nil),   // 67: actorgrid.Status.Element
+	nil,                      // 68: actorgrid.Status.Element.ShardsEntry
+	(*Sessions_Session)(nil), // 69: actorgrid.Sessions.Session
 }
 var file_wire_proto_depIdxs = []int32{
 	9,  // 0: actorgrid.Span.error:type_name -> actorgrid.Error
 	12, // 1: actorgrid.Data.blob:type_name -> actorgrid.Manifest
-	58, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
+	63, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
 	14, // 3: actorgrid.Signature.common:type_name -> actorgrid.Shape
 	14, // 4: actorgrid.Signature.update:type_name -> actorgrid.Shape
 	14, // 5: actorgrid.Signature.input:type_name -> actorgrid.Shape
@@ -4527,10 +4828,10 @@ var file_wire_proto_depIdxs = []int32{
 	0,  // 7: actorgrid.Policy.format:type_name -> actorgrid.Format
 	20, // 8: actorgrid.NodeMeta.standing:type_name -> actorgrid.Standing
 	15, // 9: actorgrid.Catalog.services:type_name -> actorgrid.Signature
-	60, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
-	61, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
+	65, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
+	66, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
 	18, // 12: actorgrid.Status.limits:type_name -> actorgrid.Limits
-	62, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
+	67, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
 	15, // 14: actorgrid.Open.service:type_name -> actorgrid.Signature
 	13, // 15: actorgrid.Open.common:type_name -> actorgrid.Data
 	16, // 16: actorgrid.Open.policy:type_name -> actorgrid.Policy
@@ -4548,7 +4849,7 @@ var file_wire_proto_depIdxs = []int32{
 	26, // 28: actorgrid.Stored.tally:type_name -> actorgrid.Tally
 	32, // 29: actorgrid.Fetched.results:type_name -> actorgrid.Results
 	9,  // 30: actorgrid.Fetched.error:type_name -> actorgrid.Error
-	64, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
+	69, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
 	13, // 32: actorgrid.Attach.common:type_name -> actorgrid.Data
 	16, // 33: actorgrid.Attach.policy:type_name -> actorgrid.Policy
 	10, // 34: actorgrid.Report.results:type_name -> actorgrid.Span
@@ -4567,9 +4868,9 @@ var file_wire_proto_depIdxs = []int32{
 	17, // 47: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
 	11, // 48: actorgrid.Cut.cancel:type_name -> actorgrid.Range
 	9,  // 49: actorgrid.BlobHave.error:type_name -> actorgrid.Error
-	59, // 50: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
+	64, // 50: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
 	21, // 51: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
-	63, // 52: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
+	68, // 52: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
 	16, // 53: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
 	26, // 54: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
 	55, // [55:55] is the sub-list for method output_type
@@ -4590,7 +4891,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   62,
+			NumMessages:   67,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -58,7 +58,7 @@ func (a *sessionActor) Receive(ctx actor.Context) {
 	case transport.Ring:
 		a.alarm.Rang()
 	case session.Inquiry:
-		m.Answer <- a.describe()
+		defer func() { m.Answer <- a.describe() }()
 	case *messages.Open:
 		a.greet(m)
 	case *actor.Terminated:
@@ -86,13 +86,17 @@ func (a *sessionActor) step(now time.Time) {
 	if a.ending || !a.created {
 		return
 	}
-	a.work(now)
+	if a.config.Draining.Load() {
+		a.windDown(now)
+	} else {
+		a.work(now)
+	}
 	for _, v := range a.visitors() {
 		a.push(v)
 		a.answerFetch(v)
 	}
 	a.write()
-	a.busy.Store(a.holder != nil || a.crew != nil)
+	a.busy.Store(a.winding || (!a.config.Draining.Load() && (a.holder != nil || a.crew != nil)))
 }
 
 func (a *sessionActor) write() {
@@ -180,7 +184,7 @@ func (a *sessionActor) describe() *messages.Sessions_Session {
 	if a.crew != nil {
 		a.crew.Describe(entry)
 	}
-	if a.trouble != nil {
+	if entry.Winding = a.winding; a.trouble != nil {
 		entry.Trouble = a.trouble.Error()
 	}
 	entry.Tally, entry.Version, entry.Uncollected, entry.Attached = l.state.Tally.Copy(), l.history.Latest(), l.results.Count(), a.holder != nil

@@ -27,6 +27,7 @@ type feeding struct {
 	fed        int64         // the index after the last task that it has been given
 	fedVersion uint64
 	reading    bool
+	winding    bool
 
 	trouble error // why the last crew gave up
 	retryAt time.Time
@@ -52,6 +53,18 @@ func (a *sessionActor) work(now time.Time) {
 		a.pause(err, now)
 	case a.holder == nil && a.ledger.tasks.Count() == 0:
 		a.disband()
+	}
+}
+
+// windDown lets the running tasks finish and their results commit, so that the shard can move without repeating any.
+func (a *sessionActor) windDown(now time.Time) {
+	running := a.crew != nil && a.crew.WindDown()
+	if a.crew != nil {
+		_, _ = a.crew.Act(a.ctx, now, a.fromCrew) // it starts nothing, so it can neither fail nor need waking
+	}
+	if a.winding = running || (a.crew != nil && (a.writing || a.ledger.dirty)); !a.winding && a.crew != nil {
+		a.crew.Leave(a.ctx)
+		a.crew = nil
 	}
 }
 

@@ -26,7 +26,7 @@ func Check(open *messages.Open, config *Config) error {
 	if open.Policy.GetOrigin() != "" {
 		return fmt.Errorf("%w: a fork cannot be durable", messages.ErrMalformed)
 	}
-	return session.Check(open, config.View(), config.Limits)
+	return session.Check(open, config.View(), config.Limits, config.Node)
 }
 
 // RelayProps describes the relay of a claim that has passed Check.

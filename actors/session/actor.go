@@ -63,6 +63,13 @@ func (a *sessionActor) Receive(ctx actor.Context) {
 	default:
 		return
 	}
+	leaves := a.config.Draining.Load() && !a.open.Resident
+	if leaves && !a.crew.WindDown() && err == nil && !a.ended {
+		a.ended = true
+		_, _ = a.crew.Act(ctx, now, func(m messages.Message) { ctx.Request(a.client, m) }) // its last results
+		ctx.Request(a.client, &messages.Move{})
+		ctx.Stop(ctx.Self())
+	}
 	if err == nil && !a.ended {
 		var wake time.Time
 		wake, err = a.crew.Act(ctx, now, func(m messages.Message) { ctx.Request(a.client, m) })
@@ -104,7 +111,7 @@ func (a *sessionActor) fromClient(ctx actor.Context, message messages.Message) e
 func (a *sessionActor) describe() *messages.Sessions_Session {
 	entry := a.config.Entry(a.open)
 	a.crew.Describe(entry)
-	entry.Attached = true
+	entry.Attached, entry.Winding = true, a.config.Draining.Load() && !a.open.Resident
 	return entry
 }
 

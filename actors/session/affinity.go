@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -36,6 +37,7 @@ type affinity struct {
 
 	avoided       map[string]time.Time // until when, by node ID
 	lastLoss      error
+	mismatch      error // why some node with the service does not fit
 	hostlessSince time.Time
 }
 
@@ -160,8 +162,8 @@ func (s *Session) checkHostless(now time.Time) error {
 		return nil
 	}
 	err := messages.Errorf(messages.ErrNotFound, "no node has been able to run service %q for %v", s.open.Service.Name, messages.ClientGrace)
-	if s.lastLoss != nil {
-		err = fmt.Errorf("%w (last: %w)", err, s.lastLoss)
+	if cause := cmp.Or(s.mismatch, s.lastLoss); cause != nil {
+		err = fmt.Errorf("%w (last: %w)", err, cause)
 	}
 	return err
 }

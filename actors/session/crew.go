@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -23,6 +24,7 @@ type Config struct {
 	View                func() *gossip.View
 	Limits              *messages.Limits
 	Directory           *Directory
+	Draining            atomic.Bool
 }
 
 // Crew connects a Session to the slot pools that work for it. It is part of an
@@ -54,7 +56,7 @@ func NewCrew(config *Config, open *messages.Open) *Crew {
 // Greeting is the Opened for a session's client.
 func (c *Config) Greeting(open *messages.Open) *messages.Opened {
 	view := c.View()
-	opened := &messages.Opened{Addresses: view.Addresses()}
+	opened := &messages.Opened{Addresses: view.Addresses(), ServiceVersion: open.Service.Version}
 	nodes, _ := hostsOf(open, view)
 	for _, node := range nodes {
 		opened.Slots += uint32(node.Slots)
@@ -98,7 +100,8 @@ func (c *Crew) lose(ctx actor.Context, pool *actor.PID, cause error, now time.Ti
 func (c *Crew) Act(ctx actor.Context, now time.Time, toClient func(messages.Message)) (wake time.Time, err error) {
 	if view := c.config.View(); view != c.view {
 		c.view = view
-		c.nodes, _ = hostsOf(c.open, view)
+		c.nodes, c.mismatch = hostsOf(c.open, view)
+		c.nodes = slices.DeleteFunc(c.nodes, func(n Node) bool { return n.draining && (!c.open.Resident || n.ID != c.config.Node) })
 		prefer(c.nodes, c.config.Node, c.seed)
 	}
 	decision := c.Decide(c.nodes, now)
@@ -126,6 +129,7 @@ func (c *Crew) connect(ctx actor.Context, node string, attach *messages.Attach) 
 	c.pools[node], c.nodeAt[pool.Address] = pool, node
 	ctx.Watch(pool)
 	if node == c.config.Node {
+		attach.Resident = c.open.Resident
 		return
 	}
 	if !slices.Contains(c.sources, address) {

@@ -111,6 +111,7 @@ func (c *Config) Survey(request *messages.ListSessions) *messages.Sessions {
 func (c *Config) Entry(open *messages.Open) *messages.Sessions_Session {
 	return &messages.Sessions_Session{
 		Id: open.Session, Name: open.Durable.GetName(), Service: open.Service.Name, Node: c.Name, Policy: open.Policy, Opened: open.Opened,
+		ServiceVersion: open.Service.Version,
 	}
 }
 

@@ -19,7 +19,12 @@ const (
 )
 
 // vacant counts the host's slots that have no task.
-func (h *host) vacant() int64 { return max(h.held-h.assigned.Count(), 0) }
+func (h *host) vacant() int64 {
+	if h.draining {
+		return 0
+	}
+	return max(h.held-h.assigned.Count(), 0)
+}
 
 // waiting counts the host's tasks that have no slot.
 func (h *host) waiting() int64 { return max(h.assigned.Count()-h.held, 0) }

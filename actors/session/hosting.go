@@ -14,7 +14,8 @@ import (
 )
 
 // Check says why a session cannot be opened. A rebuilt one may wait for its service to come back.
-func Check(open *messages.Open, view *gossip.View, limits *messages.Limits) error {
+// For a new one whose client declares no version of the service, it chooses one.
+func Check(open *messages.Open, view *gossip.View, limits *messages.Limits, self string) error {
 	if err := cmp.Or(
 		messages.CheckName("session", open.Session),
 		messages.CheckName("service", open.Service.GetName()),
@@ -23,6 +24,9 @@ func Check(open *messages.Open, view *gossip.View, limits *messages.Limits) erro
 		messages.CheckCommonData(open.Common.Size(), limits.CommonData),
 	); err != nil {
 		return err
+	}
+	if open.Generation == 0 && open.Service.Version == "" {
+		open.Service.Version = chooseVersion(open, view, self)
 	}
 	nodes, mismatch := hostsOf(open, view)
 	switch {
@@ -42,6 +46,25 @@ func Check(open *messages.Open, view *gossip.View, limits *messages.Limits) erro
 		open.Service.Name, strings.Join(slices.Compact(known), ", "))
 }
 
+// chooseVersion takes that of the node which has started last, and for a fork that of its parent's.
+func chooseVersion(open *messages.Open, view *gossip.View, self string) (version string) {
+	members := slices.SortedFunc(slices.Values(view.Alive), func(a, b gossip.Member) int { return cmp.Compare(a.Started, b.Started) })
+	for _, m := range members {
+		hosted := messages.Named(m.Services, open.Service.Name)
+		if hosted != nil && open.Policy.Origin != "" && m.ID == self {
+			return hosted.Version
+		}
+		if hosted != nil && hasLabels(m, open) && (open.Service.Input == nil || codec.Compatible(open.Service, hosted) == nil) {
+			version = hosted.Version
+		}
+	}
+	return version
+}
+
+func hasLabels(m gossip.Member, open *messages.Open) bool {
+	return !slices.ContainsFunc(open.Policy.Labels, func(label string) bool { return !slices.Contains(m.Labels, label) })
+}
+
 // hostsOf lists the nodes that fit the session, and says why another with its service does not.
 func hostsOf(open *messages.Open, view *gossip.View) (nodes []Node, mismatch error) {
 	service := open.Service
@@ -52,7 +75,7 @@ func hostsOf(open *messages.Open, view *gossip.View) (nodes []Node, mismatch err
 		if hosted == nil {
 			continue
 		}
-		if slices.ContainsFunc(open.Policy.Labels, func(label string) bool { return !slices.Contains(m.Labels, label) }) {
+		if !hasLabels(m, open) {
 			mismatch = cmp.Or(mismatch, messages.Errorf(messages.ErrNotFound, "no node with service %q has the labels %q (node %s has %q)",
 				service.Name, open.Policy.Labels, m.Name, m.Labels))
 			continue
@@ -66,7 +89,12 @@ func hostsOf(open *messages.Open, view *gossip.View) (nodes []Node, mismatch err
 			mismatch = fmt.Errorf("type mismatch with service %q on node %s: %w", service.Name, m.Name, err)
 			continue
 		}
-		nodes = append(nodes, Node{ID: m.ID, Name: m.Name, Slots: m.Slots})
+		if hosted.Version != service.Version {
+			mismatch = cmp.Or(mismatch, messages.Errorf(messages.ErrNotFound, "no node has version %q of service %q (node %s has %q)",
+				service.Version, service.Name, m.Name, hosted.Version))
+			continue
+		}
+		nodes = append(nodes, Node{ID: m.ID, Name: m.Name, Slots: m.Slots, draining: m.State == gossip.Draining})
 	}
 	return nodes, mismatch
 }

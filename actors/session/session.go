@@ -18,6 +18,7 @@ import (
 type Node struct {
 	ID, Name string
 	Slots    int
+	draining bool
 }
 
 // Action is a message to send: to a node's slot pool, or to the client if Node is empty.
@@ -51,9 +52,10 @@ type Session struct {
 	stragglers
 
 	// owed says whose results the client has yet to acknowledge, oldest first.
-	owed     []credit
-	toldHeld uint32
-	actions  []Action
+	owed        []credit
+	toldHeld    uint32
+	windingDown bool
+	actions     []Action
 }
 
 // host is a node whose slot pool the session has attached to.
@@ -66,10 +68,11 @@ type host struct {
 	// dry is set when a Recall found nothing to give back, until the host's next news.
 	dry           bool
 	enterFailures uint32 // in a row
+	draining      bool
 }
 
 // warming reports whether the host can be expected to take tasks soon.
-func (h *host) warming() bool { return !h.warm && h.enterFailures == 0 }
+func (h *host) warming() bool { return !h.warm && h.enterFailures == 0 && !h.draining }
 
 type credit struct {
 	host  *host
@@ -177,7 +180,8 @@ func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 	if !h.warm || len(report.Results) > 0 {
 		s.progressed = now
 	}
-	if h.warm, h.enterFailures = report.EnterFailures == 0, report.EnterFailures; !h.warm {
+	h.warm, h.enterFailures, h.draining = report.EnterFailures == 0 && !report.Draining, report.EnterFailures, report.Draining
+	if h.enterFailures > 0 {
 		s.lastLoss = fmt.Errorf("node %s: %w", h.Name, report.EnterError.Err())
 	}
 	s.pace.Add(report.Ran, time.Duration(report.BusyNanos))
@@ -245,13 +249,10 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 	if s.assigned() == 0 {
 		s.progressed = now
 	}
-	retryAt := s.rouse(now)
-	s.dispatch()
-	s.recall(now)
-	d.Wake, d.Err = s.widen(nodes, now)
-	d.Wake = earlier(earlier(d.Wake, retryAt), s.rerunStragglers(nodes, now))
-	if d.Err == nil {
-		d.Err = s.checkEntering(nodes)
+	if s.windingDown {
+		s.recallAll()
+	} else {
+		d.Wake, d.Err = s.schedule(nodes, now)
 	}
 	if held := s.held(); held != s.toldHeld {
 		s.toldHeld = held
@@ -259,6 +260,16 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 	}
 	d.Actions, s.actions = s.actions, s.actions[:0]
 	return d
+}
+
+func (s *Session) schedule(nodes []Node, now time.Time) (wake time.Time, err error) {
+	retryAt := s.rouse(now)
+	s.dispatch()
+	s.recall(now)
+	if wake, err = s.widen(nodes, now); err == nil {
+		err = s.checkEntering(nodes)
+	}
+	return earlier(earlier(wake, retryAt), s.rerunStragglers(nodes, now)), err
 }
 
 // release passes updates on to the hosts. In a pinned session each waits for the tasks before it.

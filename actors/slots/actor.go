@@ -85,6 +85,8 @@ func (a *poolActor) Receive(ctx actor.Context) {
 		a.pool.Logs(m, now)
 	case *messages.Crowded:
 		a.pool.Crowded(now)
+	case Drain:
+		m.Busy <- a.pool.Drain()
 	case transport.Ring:
 		a.alarm.Rang()
 	case *process.Exit:

@@ -56,6 +56,7 @@ type Pool struct {
 	discipline
 	// isolated is the run of a suspect, beside which nothing may start.
 	isolated *run
+	draining bool
 	// convictions counts the tasks that have been failed for crashes.
 	convictions int
 
@@ -91,7 +92,9 @@ func (p *Pool) activate(t *tenant) {
 func (p *Pool) Decide(now time.Time) Decision {
 	p.enforce(now)
 	for _, t := range p.active {
-		t.applyFailure(now)
+		if t.applyFailure(now); p.turnsAway(t) {
+			p.turnAway(t)
+		}
 		for _, i := range t.instances {
 			i.weighLag(now)
 		}
@@ -102,14 +105,16 @@ func (p *Pool) Decide(now time.Time) Decision {
 		p.fillSlots(now)
 		p.makeWay(now)
 		for _, t := range p.active {
-			p.prepare(t, now)
+			if !t.turnedAway {
+				p.prepare(t, now)
+			}
 		}
 		free = len(p.free)
 	}
 	p.report(free)
 	p.active = slices.DeleteFunc(p.active, func(t *tenant) bool {
 		p.freeReplaced(t)
-		t.active = t.hasWork()
+		t.active = t.hasWork() && (!t.turnedAway || len(t.runs) > 0)
 		return !t.active
 	})
 
@@ -124,7 +129,7 @@ func (p *Pool) report(free int) {
 	if free > 0 {
 		for _, t := range p.crowdedOut {
 			t.crowdedOut = false
-			if t.attached() && t.announced && t.held(free) > t.toldHeld {
+			if t.attached() && t.announced && !t.turnedAway && t.held(free) > t.toldHeld {
 				t.pendingReport()
 				p.activate(t)
 			}
@@ -135,6 +140,10 @@ func (p *Pool) report(free int) {
 
 	for _, t := range p.active {
 		switch {
+		case t.turnedAway && t.report != nil:
+			t.report.Draining, t.report.Held = true, t.held(0)
+		case t.turnedAway:
+			continue
 		case t.announced && (t.report != nil || (t.queue.Count() > 0 && t.held(free) != t.toldHeld)):
 			report := t.pendingReport()
 			report.Held, report.Share = t.held(free), p.promised(t.account)

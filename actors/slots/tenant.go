@@ -39,9 +39,10 @@ type attachment struct {
 	unreceived   int64 // bytes of results and log lines
 	droppedLines int64
 
-	announced bool // the session knows that it may send tasks
-	report    *messages.Report
-	toldHeld  uint32
+	announced  bool // the session knows that it may send tasks
+	turnedAway bool // and that it may not, since the node drains
+	report     *messages.Report
+	toldHeld   uint32
 }
 
 // Attach admits a session, or its next generation. Stored reports whether a blob has reached the node.

@@ -85,6 +85,15 @@ func (g *Gossip) SetStanding(standing *messages.Standing) {
 	_ = g.list.UpdateNode(time.Nanosecond) // it would only wait for the broadcast, which goes on
 }
 
+// SetDraining tells the others to give this node no more work.
+func (g *Gossip) SetDraining() {
+	g.roster.draining.Store(true)
+	_ = g.list.UpdateNode(time.Nanosecond) // as above
+}
+
+// Banish forgets the nodes with some data folders, and keeps them out.
+func (g *Gossip) Banish(stores []string) { g.roster.banish(stores) }
+
 // Leave tells the grid that this node is stopping on purpose.
 func (g *Gossip) Leave() {
 	// Both are a courtesy: the others notice soon enough without them.
@@ -102,9 +111,10 @@ func (g *Gossip) Close() {
 
 // The states of a member.
 const (
-	Alive = "alive"
-	Dead  = "dead"
-	Left  = "left"
+	Alive    = "alive"
+	Draining = "draining" // which is among the living
+	Dead     = "dead"
+	Left     = "left"
 )
 
 // Member is one run of a node's process.
@@ -114,6 +124,7 @@ type Member struct {
 	Address  string
 	State    string
 	Slots    int
+	Started  int64 // Unix nanoseconds
 	Services []*messages.Signature
 	Labels   []string
 	Standing *messages.Standing

@@ -25,6 +25,8 @@ const remembered = 24 * time.Hour
 type roster struct {
 	self     *messages.NodeMeta
 	leaving  atomic.Bool
+	draining atomic.Bool
+	banished atomic.Pointer[[]string]
 	standing atomic.Pointer[messages.Standing]
 	view     atomic.Pointer[View]
 	changed  chan struct{}
@@ -54,12 +56,13 @@ func newRoster(config Config) *roster {
 		catalogs: map[string]*messages.Catalog{digest: catalog},
 	}
 	r.standing.Store(config.Standing)
+	r.banished.Store(&[]string{})
 	return r
 }
 
 func (r *roster) NodeMeta(int) []byte {
 	meta := proto.CloneOf(r.self)
-	meta.Leaving, meta.Standing = r.leaving.Load(), r.standing.Load()
+	meta.Leaving, meta.Draining, meta.Standing = r.leaving.Load(), r.draining.Load(), r.standing.Load()
 	encoded, _ := meta.MarshalVT()
 	return encoded
 }
@@ -90,14 +93,22 @@ func (r *roster) NotifyAlive(node *memberlist.Node) error {
 		return err
 	}
 	if r.foreign(meta) {
-		return errors.New("it is of another grid")
+		return errors.New("it is of another grid, or has been removed")
 	}
 	return nil
 }
 
 func (r *roster) foreign(meta *messages.NodeMeta) bool {
 	ours, theirs := r.standing.Load().GetGrid(), meta.Standing.GetGrid()
-	return ours != "" && theirs != "" && ours != theirs
+	return (ours != "" && theirs != "" && ours != theirs) || slices.Contains(*r.banished.Load(), meta.Standing.GetStore())
+}
+
+func (r *roster) banish(stores []string) {
+	own := r.standing.Load().GetStore()
+	r.banished.Store(new(slices.DeleteFunc(slices.Clone(stores), func(store string) bool { return store == own })))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.publish()
 }
 
 func (r *roster) NotifyMsg([]byte)                {}
@@ -138,9 +149,9 @@ func (r *roster) publish() {
 			shown["at "+e.meta.Address], shown["named "+e.meta.Name] = true, true
 			m := Member{
 				ID: id, Name: e.meta.Name, Address: e.meta.Address, State: e.state(),
-				Slots: int(e.meta.Slots), Services: catalog.Services, Labels: catalog.Labels, Standing: e.meta.Standing,
+				Slots: int(e.meta.Slots), Started: e.meta.Started, Services: catalog.Services, Labels: catalog.Labels, Standing: e.meta.Standing,
 			}
-			if m.State == Alive {
+			if m.State == Alive || m.State == Draining {
 				view.Alive = append(view.Alive, m)
 			} else {
 				view.Gone = append(view.Gone, m)
@@ -161,6 +172,8 @@ func (e *entry) state() string {
 	switch {
 	case e.meta.Leaving:
 		return Left
+	case e.gone.IsZero() && e.meta.Draining:
+		return Draining
 	case e.gone.IsZero():
 		return Alive
 	default:

@@ -157,26 +157,28 @@ func (j *Journal) answer(request messages.Message) *messages.Outcome {
 			err = j.log.room(reserve + entryBytes)
 		}
 		if err == nil {
-			outcome.TableVersion, err = j.apply(m)
+			outcome, err = j.apply(m)
 		}
 	case *messages.Presence:
-		j.leader.hear(m, j.raft.CommitIndex())
+		outcome.Released = j.leader.hear(m, j.raft.CommitIndex())
 		err = j.log.room(reserve + entryBytes)
+	case *messages.Remove:
+		outcome.Again, err = j.remove(m.Node)
 	}
 	outcome.Error = messages.ToError(err)
 	return outcome
 }
 
-func (j *Journal) apply(entry *messages.Entry) (tableVersion uint64, err error) {
+func (j *Journal) apply(entry *messages.Entry) (*messages.Outcome, error) {
 	command, _ := entry.MarshalVT() // marshalling has no way to fail
 	var future raft.ApplyFuture
 	if err := j.await(func() raft.Future {
 		future = j.raft.Apply(command, requestTimeout)
 		return future
 	}); err != nil {
-		return 0, err
+		return &messages.Outcome{}, err
 	}
-	return future.Response().(uint64), nil
+	return &messages.Outcome{TableVersion: future.Response().(uint64), Index: future.Index()}, nil
 }
 
 // await waits for Raft, unless the journal is closing.

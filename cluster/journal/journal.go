@@ -51,9 +51,10 @@ type Journal struct {
 	host       atomic.Pointer[messages.Host]
 	hostSignal chan struct{}
 	// reign ends when the leader changes.
-	reign   atomic.Pointer[reign]
-	commits caller
-	health  health
+	reign              atomic.Pointer[reign]
+	commits            caller
+	health             health
+	draining, released atomic.Bool
 
 	custodies sync.Map // by the name of their type
 
@@ -115,7 +116,7 @@ func (j *Journal) open() (err error) {
 
 // Run starts the node's part in founding, leading and following. SetHost comes first.
 func (j *Journal) Run() {
-	for _, loop := range []func(){j.followLeaders, j.found, j.announce, j.lead, j.compact, j.rememberPeers} {
+	for _, loop := range []func(){j.followLeaders, j.found, j.announce, j.lead, j.compact, j.rememberPeers, j.banish} {
 		j.running.Go(loop)
 	}
 }

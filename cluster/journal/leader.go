@@ -31,9 +31,11 @@ func (j *Journal) announce() {
 	j.every(presenceInterval, j.hostSignal, func() {
 		outcome, err := presences.call(j, &messages.Presence{
 			Host: j.host.Load(), Store: j.store(), Applied: j.raft.AppliedIndex(), Started: j.started.UnixNano(), Types: j.config.Types,
+			Draining: j.draining.Load(),
 		})
 		if err == nil {
 			j.health.leaderDisk.Store(outcome.Error)
+			j.released.Store(outcome.Released)
 		}
 	})
 }
@@ -45,6 +47,7 @@ type leader struct {
 	mu        sync.Mutex
 	since     time.Time
 	witnesses map[string]witness // by store
+	released  map[uint64]bool    // by host
 }
 
 type witness struct {
@@ -56,24 +59,25 @@ type witness struct {
 func (l *leader) reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.since, l.witnesses = time.Now(), map[string]witness{}
+	l.since, l.witnesses, l.released = time.Now(), map[string]witness{}, map[uint64]bool{}
 }
 
-func (l *leader) hear(p *messages.Presence, committed uint64) {
+func (l *leader) hear(p *messages.Presence, committed uint64) (released bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w, known := l.witnesses[p.Store]
 	if known && w.Started > p.Started && time.Since(w.heard) < longSilence {
-		return // a late word from a run that has been replaced
+		return false // a late word from a run that has been replaced
 	}
 	if !known || w.Host.Node != p.Host.Node || time.Since(w.heard) > longSilence {
 		w.target = committed
 	}
-	if !known || w.Host.Id != p.Host.Id || w.Applied < w.target {
+	if !known || w.Host.Id != p.Host.Id || w.Applied < w.target || p.Draining {
 		wake(l.wake)
 	}
 	w.Presence, w.heard = p, time.Now()
 	l.witnesses[p.Store] = w
+	return l.released[p.Host.Id]
 }
 
 func (j *Journal) lead() {
@@ -113,8 +117,11 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	var living []*messages.Presence
 	for _, server := range j.servers() {
 		m := member{store: string(server.ID), voter: server.Suffrage == raft.Voter, silence: time.Since(since)}
+		if slices.Contains(table.Removed, m.store) && m.store != j.store() {
+			return true, j.change(change{forget, m.store})
+		}
 		if w, heard := witnesses[m.store]; heard {
-			m.silence = time.Since(w.heard)
+			m.silence, m.draining = time.Since(w.heard), w.Draining
 			// A host that has shards keeps them while it catches up with a new leader.
 			if (w.Applied >= w.target || table.Host(w.Host.Id) != nil) && !j.dead(ctx, w.Host, m.silence) {
 				m.healthy, living = w.Applied >= w.target, append(living, w.Presence)
@@ -124,7 +131,7 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	}
 
 	for _, m := range j.config.Gossip.View().Alive {
-		if store := m.Standing.GetStore(); m.Standing.GetGrid() == j.Grid() && !slices.Contains(stores, store) {
+		if store := m.Standing.GetStore(); m.Standing.GetGrid() == j.Grid() && !slices.Contains(stores, store) && !slices.Contains(table.Removed, store) {
 			return true, j.change(change{enlist, store})
 		}
 	}
@@ -143,6 +150,7 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	}
 	next := placement.Next(table, living, stores)
 	if next == nil {
+		j.leader.release(table, living)
 		return false, nil
 	}
 	_, err = j.apply(&messages.Entry{Table: next})
@@ -172,6 +180,8 @@ func (j *Journal) change(c change) error {
 			return j.raft.AddNonvoter(id, address, 0, requestTimeout)
 		case promote:
 			return j.raft.AddVoter(id, address, 0, requestTimeout)
+		case handLead:
+			return j.raft.LeadershipTransferToServer(id, address)
 		case demote:
 			return j.raft.DemoteVoter(id, 0, requestTimeout)
 		default:

@@ -24,19 +24,35 @@ func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {
-	size := int64(0)
+	size, err := s.writeTo(sink)
+	if err == nil {
+		s.state.snapshotBytes.Store(size)
+	}
+	return err
+}
+
+func (s *snapshot) writeTo(w io.Writer) (size int64, err error) {
 	var frame []byte
 	write := func(m messages.Message) error {
 		frame = messages.Frame{Body: m}.Append(frame[:0])
 		size += int64(len(frame))
-		_, err := sink.Write(frame)
+		_, err := w.Write(frame)
 		return err
 	}
-	if err := errors.Join(write(s.table), scan(s.view, nil, func(f *messages.Fragment) error { return write(f) })); err != nil {
+	err = errors.Join(write(s.table), scan(s.view, nil, func(f *messages.Fragment) error { return write(f) }))
+	return size, err
+}
+
+// copyTo writes a snapshot from outside Raft's goroutine.
+func (s *state) copyTo(w io.Writer) error {
+	return s.reading(func(db *pebble.DB) error {
+		s.changing.Lock()
+		taken := &snapshot{s, s.table.Load().table, db.NewSnapshot()}
+		s.changing.Unlock()
+		defer taken.Release()
+		_, err := taken.writeTo(w)
 		return err
-	}
-	s.state.snapshotBytes.Store(size)
-	return nil
+	})
 }
 
 func (s *snapshot) Release() { _ = s.view.Close() }

@@ -22,6 +22,9 @@ import (
 // at each start, so its store needs no syncing and no crash can damage it.
 type state struct {
 	table atomic.Pointer[published]
+	index atomic.Uint64 // of the last entry that it has applied
+	// changing keeps a backup from coming between an entry's fragments and its table.
+	changing sync.Mutex
 	// Since the last snapshot, and the size of that.
 	loggedBytes, loggedEntries, snapshotBytes atomic.Int64
 	// deleted says that cells have gone since the state was last weighed.
@@ -31,8 +34,8 @@ type state struct {
 	db *pebble.DB
 
 	// These belong to Raft's goroutine.
-	index messages.Index
-	heads map[uint64]position // the last fragment of each shard
+	shards messages.Index
+	heads  map[uint64]position // the last fragment of each shard
 }
 
 type published struct {
@@ -68,7 +71,7 @@ func (s *state) close() error {
 }
 
 func (s *state) publish(table *messages.Table) {
-	s.index = table.Index()
+	s.shards = table.Index()
 	if earlier := s.table.Swap(&published{table, make(chan struct{})}); earlier != nil {
 		close(earlier.changed)
 	}
@@ -78,6 +81,9 @@ func (s *state) publish(table *messages.Table) {
 func (s *state) Apply(log *raft.Log) any {
 	s.loggedBytes.Add(int64(len(log.Data)))
 	s.loggedEntries.Add(1)
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	defer s.index.Store(log.Index)
 	entry := &messages.Entry{}
 	must(entry.UnmarshalVTUnsafe(log.Data))
 	table := s.table.Load().table
@@ -96,9 +102,9 @@ func (s *state) Apply(log *raft.Log) any {
 		if next == nil {
 			next = proto.CloneOf(table)
 			next.Version++
-			s.index = next.Index()
+			s.shards = next.Index()
 		}
-		placement.HandOver(s.index.Shard(f.Shard))
+		placement.HandOver(s.shards.Shard(f.Shard))
 	}
 	must(batch.Commit(pebble.NoSync))
 	if next != nil {
@@ -116,7 +122,7 @@ func must(err error) {
 }
 
 func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool) {
-	expected := position{s.index.Shard(f.Shard).GetEpoch(), 1}
+	expected := position{s.shards.Shard(f.Shard).GetEpoch(), 1}
 	if head := s.heads[f.Shard]; head.epoch == expected.epoch {
 		expected.number = head.number + 1
 	}
@@ -149,9 +155,9 @@ func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
 // forgetSeized drops what a volatile shard left at its last handover, which is stale once its owner has died.
 func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
 	for _, t := range next.Types {
-		wasVolatile := s.index[t.ID()].GetSignature().GetVolatile()
+		wasVolatile := s.shards[t.ID()].GetSignature().GetVolatile()
 		for id, shard := range t.All() {
-			if _, stored := s.heads[id]; stored && wasVolatile && shard.Epoch != s.index.Shard(id).GetEpoch() {
+			if _, stored := s.heads[id]; stored && wasVolatile && shard.Epoch != s.shards.Shard(id).GetEpoch() {
 				delete(s.heads, id)
 				must(batch.DeleteRange(position{}.key(id), lastPosition.key(id), nil))
 			}

@@ -15,19 +15,21 @@ const (
 
 // member is a replica as the leader sees it.
 type member struct {
-	store   string
-	voter   bool
-	healthy bool // alive and caught up
-	silence time.Duration
+	store    string
+	voter    bool
+	healthy  bool // alive and caught up
+	draining bool
+	silence  time.Duration
 }
 
 type change struct{ kind, store string }
 
 const (
-	enlist  = "enlist"
-	promote = "promote"
-	demote  = "demote"
-	forget  = "forget"
+	enlist   = "enlist"
+	promote  = "promote"
+	demote   = "demote"
+	forget   = "forget"
+	handLead = "hand the lead to"
 )
 
 // votersFor is the largest odd number of voters that the nodes allow, since an even one tolerates no more deaths.
@@ -35,10 +37,13 @@ func votersFor(nodes, wanted int) int { return max(min(nodes-1+nodes%2, wanted),
 
 // nextChange adds a voter before it takes one away, so that the quorum never rests on fewer living nodes.
 func nextChange(members []member, self string, wanted int) (change, bool) {
+	if c, needed := relieve(members, self); needed {
+		return c, true
+	}
 	var voters, healthy int
 	var spare, dead, surplus string
 	for _, m := range members {
-		if m.healthy {
+		if m.healthy = m.healthy && !m.draining; m.healthy {
 			healthy++
 		}
 		if m.voter {
@@ -62,6 +67,41 @@ func nextChange(members []member, self string, wanted int) (change, bool) {
 		return change{promote, spare}, true
 	case voters > wanted && voters%2 == 0 && healthy == len(members):
 		return change{demote, surplus}, true
+	}
+	return change{}, false
+}
+
+// relieve takes the lead from a node that drains, and its vote if a spare can have that or the others need it gone to keep a quorum.
+func relieve(members []member, self string) (change, bool) {
+	var voters, staying int
+	var leaving, heir, spare, absent string
+	leaderLeaves := false
+	for _, m := range members {
+		if m.voter {
+			voters++
+		}
+		switch {
+		case m.voter && m.draining && m.healthy:
+			leaving, leaderLeaves = m.store, leaderLeaves || m.store == self
+		case m.voter && m.healthy:
+			staying, heir = staying+1, m.store
+		case m.voter:
+			absent = m.store
+		case m.healthy && !m.draining:
+			spare = m.store
+		}
+	}
+	switch quorum := voters/2 + 1; {
+	case leaving == "" || (staying == 0 && spare == ""):
+		return change{}, false
+	case leaderLeaves && staying > 0:
+		return change{handLead, heir}, true
+	case spare != "" && (voters%2 == 1 || staying == 0):
+		return change{promote, spare}, true
+	case staying < quorum && absent != "":
+		return change{demote, absent}, true
+	case staying < quorum || voters%2 == 0:
+		return change{demote, leaving}, true
 	}
 	return change{}, false
 }

@@ -13,9 +13,8 @@ import (
 )
 
 // Next returns the table that should follow, or nil if nothing needs to change.
-// Members are the data folders that the journal still counts, alive or not.
-func Next(current *messages.Table, living []*messages.Presence, members []string) *messages.Table {
-	// The newest program's definition of a type stands for it.
+// Stores are the data folders that the journal still counts, alive or not.
+func Next(current *messages.Table, living []*messages.Presence, stores []string) *messages.Table {
 	living = slices.SortedFunc(slices.Values(living), func(a, b *messages.Presence) int {
 		return cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.Host.Id, b.Host.Id))
 	})
@@ -23,12 +22,13 @@ func Next(current *messages.Table, living []*messages.Presence, members []string
 	next.Hosts = nil
 	for _, p := range living {
 		next.Hosts = append(next.Hosts, p.Host)
-		for _, signature := range p.Types {
-			define(next, signature)
-		}
+	}
+	next.Members = members(next.Members, living, stores)
+	for _, signature := range standing(living) {
+		define(next, signature)
 	}
 	for _, t := range next.Types {
-		hosts := updateStores(t, living, members)
+		hosts := updateStores(t, living, stores)
 		settleVolatility(t, current.Type(t.Signature.Name), living)
 		addHomes(t, hosts)
 		followNodes(t, current, hosts)
@@ -55,17 +55,28 @@ func define(table *messages.Table, signature *messages.ElementSignature) {
 	}
 }
 
-// updateStores notes who defines a type, and returns the hosts that can own its shards.
-func updateStores(t *messages.ElementType, living []*messages.Presence, members []string) (hosts []*messages.Host) {
+// updateStores notes who defines a type, and returns the hosts that can own its shards. Those that drain do so only if no other can.
+func updateStores(t *messages.ElementType, living []*messages.Presence, stores []string) (hosts []*messages.Host) {
 	t.Stores = slices.DeleteFunc(t.Stores, func(store string) bool {
-		return !slices.Contains(members, store) || slices.ContainsFunc(living, func(p *messages.Presence) bool { return p.Store == store })
+		return !slices.Contains(stores, store) || slices.ContainsFunc(living, func(p *messages.Presence) bool { return p.Store == store })
 	})
+	var draining []*messages.Host
 	for _, p := range living {
-		if slices.ContainsFunc(p.Types, func(s *messages.ElementSignature) bool { return s.Name == t.Signature.Name }) {
-			hosts, t.Stores = append(hosts, p.Host), append(t.Stores, p.Store)
+		at := slices.IndexFunc(p.Types, func(s *messages.ElementSignature) bool { return s.Name == t.Signature.Name })
+		if at < 0 {
+			continue
+		}
+		switch t.Stores = append(t.Stores, p.Store); {
+		case !covers(p.Types[at], t.Signature):
+		case p.Draining:
+			draining = append(draining, p.Host)
+		default:
+			hosts = append(hosts, p.Host)
 		}
 	}
-	slices.Sort(t.Stores)
+	if slices.Sort(t.Stores); len(hosts) == 0 {
+		return draining
+	}
 	return hosts
 }
 

@@ -119,3 +119,34 @@ func TestADurableTypeStaysDurableAndAVolatileOneCanBecomeSo(t *testing.T) {
 		}
 	}
 }
+
+func owners(table *messages.Table) []uint64 {
+	all := map[uint64]bool{}
+	for _, s := range table.Types[0].Shards {
+		all[s.Owner] = true
+	}
+	return slices.Sorted(maps.Keys(all))
+}
+
+func TestANodeThatDrainsHandsItsShardsOverUnlessItIsTheLast(t *testing.T) {
+	first, second := presence(1, counter), presence(2, counter)
+	table := settle(t, &messages.Table{}, []*messages.Presence{first, second})
+	first.Draining = true
+	if table = settle(t, table, []*messages.Presence{first, second}); !slices.Equal(owners(table), []uint64{2}) {
+		t.Errorf("the owners are %v", owners(table))
+	}
+	second.Draining = true
+	if table = settle(t, table, []*messages.Presence{second}); !slices.Equal(owners(table), []uint64{2}) || table.Types[0].Lost != 0 {
+		t.Errorf("the owners are %v, and %d shards are lost", owners(table), table.Types[0].Lost)
+	}
+}
+
+func TestShardsGoOnlyToNodesThatHaveAllThatTheirTypePromises(t *testing.T) {
+	upgraded := &messages.ElementSignature{Name: "counter", Volatile: true, Methods: []*messages.Signature{{Name: "reset"}}}
+	table := settle(t, &messages.Table{}, []*messages.Presence{presence(1, counter), presence(2, upgraded)})
+	// An old binary that starts later takes neither the method away nor any shard.
+	table = settle(t, table, []*messages.Presence{presence(1, counter), presence(2, upgraded), presence(3, counter), presence(4, upgraded), presence(5, counter)})
+	if !slices.Equal(owners(table), []uint64{2, 4}) || len(table.Types[0].Signature.Methods) != 1 {
+		t.Errorf("the owners are %v, of %v", owners(table), table.Types[0].Signature)
+	}
+}

@@ -25,6 +25,7 @@ const (
 	Gossip Protocol = "actorgrid/gossip"
 	Raft   Protocol = "actorgrid/raft"
 	Leader Protocol = "actorgrid/leader" // requests to the journal's leader
+	Admin  Protocol = "actorgrid/admin"
 )
 
 const (

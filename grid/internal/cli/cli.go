@@ -48,6 +48,7 @@ func run(program string, definitions []actors.Definition) error {
 	}
 	keysDir := root.PersistentFlags().String("keys", "", "`folder` with the grid's keys (default: actorgrid in the user's config folder)")
 	root.AddCommand(nodeCommand(registry, keysDir), statusCommand(keysDir), pingCommand(keysDir), keygenCommand(keysDir), tokenCommand(keysDir), versionCommand())
+	root.AddCommand(drainCommand(keysDir), removeCommand(keysDir), backupCommand(keysDir), restoreCommand(keysDir), recoverCommand(keysDir))
 	root.AddCommand(postCommand(keysDir), listenCommand(keysDir), queuesCommand(keysDir))
 	root.AddCommand(mapCommand(keysDir), sessionsCommand(keysDir), emitCommand(keysDir), queryCommand(keysDir), deadLettersCommand(keysDir))
 

@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"math"
+	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
@@ -48,6 +53,7 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM `file` with that certificate's key")
 	flags.StringVar(&config.S4, "s4", "", "`HOST:PORT` for S4's drivers, usually 127.0.0.1:2334 (default: none)")
 	flags.BoolVar(&config.S4Insecure, "s4-insecure", false, "let --s4, which has no authentication, bind beyond loopback")
+	flags.DurationVar(&config.DrainTimeout, "drain-timeout", time.Minute, "how long a signal waits for the node's work to finish or move")
 	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -70,12 +76,28 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 		if n.Config.HTTP != "" || n.Config.S4 != "" {
 			log.Info("serving other languages", "http", n.Config.HTTP, "s4", n.Config.S4)
 		}
-		<-cmd.Context().Done()
-		log.Info("leaving the grid")
-		n.Close()
+		select {
+		case <-cmd.Context().Done():
+			drain(n, log)
+		case <-n.Done:
+		}
 		return nil
 	}
 	return cmd
+}
+
+// drain stops the node. A second signal cuts the wait short.
+func drain(n *node.Node, log hclog.Logger) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, n.Config.DrainTimeout)
+	defer cancel()
+	log.Info("draining; a second signal stops the node at once", "timeout", n.Config.DrainTimeout)
+	if err := n.Drain(ctx); err != nil {
+		log.Warn("stopping before it has drained", "cause", err)
+	}
+	log.Info("leaving the grid")
+	n.Close()
 }
 
 // byteSize is a flag such as 64MiB.

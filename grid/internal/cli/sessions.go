@@ -63,7 +63,7 @@ func showSessionCommand(keysDir *string) *cobra.Command {
 		}
 		var text strings.Builder
 		for _, row := range [][2]string{
-			{"id", s.ID}, {"name", s.Name}, {"service", s.Service}, {"state", stateOf(s)}, {"trouble", s.Trouble},
+			{"id", s.ID}, {"name", s.Name}, {"service", s.Service}, {"its version", s.ServiceVersion}, {"state", stateOf(s)}, {"trouble", s.Trouble},
 			{"opened", s.Opened.Format(time.RFC3339)}, {"nested in", s.Root}, {"node", s.Node}, {"warm on", strings.Join(s.Warm, ", ")},
 			{"priority", fmt.Sprint(s.Priority)}, {"weight", fmt.Sprint(s.Weight)}, {"requires", strings.Join(s.Labels, ", ")},
 			{"data version", fmt.Sprint(s.Version)}, {"has a client", fmt.Sprint(s.Attached)},

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -73,6 +74,8 @@ type Config struct {
 	// authentication, so an address beyond loopback needs S4Insecure too.
 	S4         string
 	S4Insecure bool
+	// DrainTimeout is how long a node that is told to stop waits for its work to finish or move. The default is a minute.
+	DrainTimeout time.Duration
 	// Logger by default writes warnings and errors to standard error.
 	Logger hclog.Logger
 }
@@ -89,6 +92,7 @@ func (c Config) complete() (_ Config, err error) {
 	c.Slots = cmp.Or(c.Slots, runtime.GOMAXPROCS(0))
 	c.MaxPayload = cmp.Or(c.MaxPayload, messages.DefaultPayloadLimit)
 	c.MaxCommonData = cmp.Or(c.MaxCommonData, messages.DefaultCommonDataLimit)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, time.Minute)
 	c.MaxQueue = cmp.Or(c.MaxQueue, messages.DefaultQueueLimit)
 	c.MaxMemory = cmp.Or(c.MaxMemory, hostMemory()/10*9)
 	c.WarmMemory = cmp.Or(c.WarmMemory, min(hostMemory(), c.MaxMemory/9*10)/2)
@@ -113,6 +117,8 @@ func (c Config) complete() (_ Config, err error) {
 		return c, fmt.Errorf("--max-payload is %d bytes and must be from 1 byte to 1 GiB", c.MaxPayload)
 	case c.MaxCommonData < 1:
 		return c, fmt.Errorf("--max-common-data is %d bytes and must be positive", c.MaxCommonData)
+	case c.DrainTimeout < 0:
+		return c, fmt.Errorf("--drain-timeout is %v and must be positive", c.DrainTimeout)
 	case c.MaxQueue < 1:
 		return c, fmt.Errorf("--max-queue is %d bytes and must be positive", c.MaxQueue)
 	case c.MaxMemory < minMemory:

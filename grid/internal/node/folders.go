@@ -44,6 +44,16 @@ func (n *Node) claimData(identity *keys.Identity) (data dataFolder, err error) {
 			err = fmt.Errorf("--data: %w", err)
 		}
 	}()
+	if data.scratch, err = n.lockData(identity); err == nil {
+		data.journal, err = journal.OpenFolder(filepath.Join(n.Config.Data, journalFolder), identity.Fingerprint())
+	}
+	return data, err
+}
+
+const journalFolder = "actorgrid.journal"
+
+// lockData makes the data folder if need be, and returns an empty one in it.
+func (n *Node) lockData(identity *keys.Identity) (scratch string, err error) {
 	dir, err := n.dataDir(identity)
 	if err == nil {
 		dir, err = filepath.Abs(dir) // a task may change the worker's directory
@@ -52,27 +62,23 @@ func (n *Node) claimData(identity *keys.Identity) (data dataFolder, err error) {
 		err = os.MkdirAll(dir, 0o700)
 	}
 	if err != nil {
-		return data, err
+		return "", err
 	}
 	n.Config.Data = dir
 	lock := flock.New(filepath.Join(dir, "actorgrid.lock"))
 	if locked, err := lock.TryLock(); err != nil {
-		return data, err
+		return "", err
 	} else if !locked {
-		return data, fmt.Errorf("another node is using %s; each needs a folder of its own", dir)
+		return "", fmt.Errorf("another node is using %s; each needs a folder of its own", dir)
 	}
 
-	scratch := filepath.Join(dir, "actorgrid.scratch")
+	scratch = filepath.Join(dir, "actorgrid.scratch")
 	n.onStop(func() {
 		if err := errors.Join(os.RemoveAll(scratch), lock.Unlock()); err != nil {
 			n.Config.Logger.Warn("cannot clear the data folder", "error", err)
 		}
 	})
-	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
-		return data, err
-	}
-	folder, err := journal.OpenFolder(filepath.Join(dir, "actorgrid.journal"), identity.Fingerprint())
-	return dataFolder{folder, scratch}, err
+	return scratch, errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700))
 }
 
 // dataDir is by default one that the same command finds again. With port 0 there is no such folder.

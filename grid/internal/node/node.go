@@ -52,6 +52,10 @@ type Node struct {
 	Network *transport.Network
 	Journal *journal.Journal
 
+	// Done is closed once the node has stopped.
+	Done chan struct{}
+
+	sessions *session.Config
 	fronts   fronts
 	undo     []func() // in the order of setting up
 	stopping sync.Once
@@ -59,7 +63,8 @@ type Node struct {
 
 // Start returns once the node serves and has tried its join addresses.
 func Start(ctx context.Context, config Config, options Options, registry *actors.Registry) (*Node, error) {
-	n := &Node{ID: rand.Text()}
+	n := &Node{ID: rand.Text(), Done: make(chan struct{})}
+	n.onStop(func() { close(n.Done) })
 	if err := n.start(ctx, config, options, registry); err != nil {
 		n.Kill()
 		return nil, err
@@ -147,6 +152,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 		Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Blobs: store, View: n.Gossip.View,
 		Limits: limits, Directory: &session.Directory{},
 	}}
+	n.sessions = sessions.Config
 	hire := &messages.Hire{
 		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.Keys, WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
 	}
@@ -172,6 +178,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 			transport.Gossip: n.Gossip.Serve,
 			transport.Raft:   n.Journal.ServeRaft,
 			transport.Leader: n.Journal.ServeLeader,
+			transport.Admin:  func(conn *transport.Conn) { n.serveAdmin(serving, endpoint, conn) },
 		}, log)
 	})
 	n.onStop(func() {

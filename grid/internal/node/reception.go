@@ -7,6 +7,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors/durable"
 	"github.com/actorgrid/actorgrid/actors/session"
+	"github.com/actorgrid/actorgrid/cluster/gossip"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -34,7 +35,9 @@ func (r *reception) open(ctx actor.Context, m *messages.Open) (err error) {
 		if err = durable.Check(m, r.sessions); err == nil {
 			ctx.Spawn(durable.RelayProps(r.sessions, m, ctx.Sender()))
 		}
-	} else if err = session.Check(m, r.sessions.View(), r.sessions.Limits); err == nil {
+	} else if r.sessions.Draining.Load() && !m.Resident {
+		ctx.Request(ctx.Sender(), &messages.Move{})
+	} else if err = session.Check(m, r.sessions.View(), r.sessions.Limits, r.sessions.Node); err == nil {
 		ctx.Spawn(session.Props(r.sessions.Config, m, ctx.Sender()))
 	}
 	return err
@@ -57,6 +60,12 @@ func (r *reception) status() *messages.Status {
 			node.Services = append(node.Services, service.Name)
 		}
 		status.Nodes = append(status.Nodes, node)
+	}
+	for _, m := range table.Members { // gossip has not seen those that were gone before this node started
+		listed := slices.ContainsFunc(status.Nodes, func(n *messages.Status_Node) bool { return n.Name == m.Name || n.Address == m.Address })
+		if !listed && !slices.Contains(table.Removed, m.Store) {
+			status.Nodes = append(status.Nodes, &messages.Status_Node{Name: m.Name, Address: m.Address, State: gossip.Dead, Voter: slices.Contains(raft.Voters, m.Store)})
+		}
 	}
 	return status
 }

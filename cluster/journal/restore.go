@@ -1,0 +1,123 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/actorgrid/actorgrid/messages"
+)
+
+// Both of these make a folder that of the one voter of a new grid, so that no node of the old can mix its past in.
+
+func soleVoter(store string) raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(store), Address: raft.ServerAddress(store)}}}
+}
+
+// Restore makes dir, which must not exist, from a backup. It leaves nothing if it fails.
+func Restore(dir, keys string, backup io.Reader) (err error) {
+	if _, err := os.Stat(dir); err == nil {
+		return fmt.Errorf("%s has a journal already; restore into an empty folder", filepath.Dir(dir))
+	}
+	draft := dir + ".draft"
+	defer func() { err = errors.Join(err, os.RemoveAll(draft)) }()
+	if err := os.RemoveAll(draft); err != nil {
+		return err
+	}
+	folder, err := OpenFolder(draft, keys)
+	if err != nil {
+		return err
+	}
+	snapshots, err := openSnapshots(draft, hclog.NewNullLogger())
+	if err != nil {
+		return err
+	}
+	_, nowhere := raft.NewInmemTransport("")
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, 1, 1, soleVoter(folder.identity.Store), 1, nowhere)
+	if err != nil {
+		return err
+	}
+	if err := ReadBackup(backup, func(m messages.Message) error {
+		if table, ok := m.(*messages.Table); ok {
+			table.Hosts, table.Members = nil, nil
+		}
+		return messages.Write(sink, m)
+	}); err != nil {
+		return errors.Join(fmt.Errorf("the backup: %w", err), sink.Cancel())
+	}
+	if err := errors.Join(sink.Close(), folder.change(func(id *identity) { id.Grid = newID() })); err != nil {
+		return err
+	}
+	return os.Rename(draft, dir)
+}
+
+// Reach is how far a folder's log goes. Of a grid's survivors, the one with the highest term, and then index, has the most.
+type Reach struct{ Term, Index uint64 }
+
+// Recover keeps all that a folder has, whether or not that had committed. With dry set it only looks.
+func Recover(folder *Folder, scratch string, dry bool) (reach Reach, err error) {
+	quiet := hclog.NewNullLogger()
+	log, err := openLog(filepath.Join(folder.dir, "log"), quiet)
+	if err != nil {
+		return reach, err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	snapshots, err := openSnapshots(folder.dir, quiet)
+	if err == nil {
+		reach, err = reachOf(log, snapshots)
+	}
+	if err == nil && reach.Index == 0 {
+		err = errors.New("the folder has nothing to recover")
+	}
+	if err != nil || dry {
+		return reach, err
+	}
+
+	state, err := openState(filepath.Join(scratch, "state"), quiet)
+	if err != nil {
+		return reach, err
+	}
+	defer func() { err = errors.Join(err, state.close()) }()
+	// First, so that a crash between the two cannot leave a second leader in the old grid.
+	if err := folder.change(func(id *identity) { id.Grid, id.Peers = newID(), nil }); err != nil {
+		return reach, err
+	}
+	settings := raft.DefaultConfig()
+	settings.LocalID, settings.Logger = raft.ServerID(folder.identity.Store), quiet
+	_, nowhere := raft.NewInmemTransport("")
+	return reach, raft.RecoverCluster(settings, recovering{state}, log, log, snapshots, nowhere, soleVoter(folder.identity.Store))
+}
+
+// recovering has snapshots that release themselves, which RecoverCluster forgets to do.
+type recovering struct{ *state }
+
+type selfReleasing struct{ raft.FSMSnapshot }
+
+func (r recovering) Snapshot() (raft.FSMSnapshot, error) {
+	taken, err := r.state.Snapshot()
+	return selfReleasing{taken}, err
+}
+
+func (s selfReleasing) Persist(sink raft.SnapshotSink) error {
+	defer s.Release()
+	return s.FSMSnapshot.Persist(sink)
+}
+
+func reachOf(log *logStore, snapshots raft.SnapshotStore) (reach Reach, err error) {
+	taken, err := snapshots.List()
+	if len(taken) > 0 {
+		reach = Reach{taken[0].Term, taken[0].Index}
+	}
+	last, lastErr := log.LastIndex()
+	if err = errors.Join(err, lastErr); err != nil || last <= reach.Index {
+		return reach, err
+	}
+	var entry raft.Log
+	err = log.GetLog(last, &entry)
+	return Reach{entry.Term, last}, err
+}
