@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -141,7 +140,7 @@ func (t ticket) await(ctx context.Context, s *sender) error {
 		return err
 	}
 	for _, reply := range t.ack.Load().Replies {
-		if reply.Part == t.part && reply.Step == t.step {
+		if _, count := reply.Refused(); reply.Part == t.part && reply.Step <= t.step && t.step < reply.Step+count {
 			return reply.Error.Err()
 		}
 	}
@@ -161,9 +160,9 @@ func (s *sender) acknowledgePosts(q *queue, ack *messages.Ack) {
 		q.receipts[0].changed.notify()
 	}
 	for _, reply := range ack.Replies {
-		if tag := binary.BigEndian.Uint32(reply.Payload); reply.Part > q.Acked && tag != attended {
+		if tag, count := reply.Refused(); reply.Part > q.Acked && tag != attended {
 			known := s.refused[tag]
-			if known.count++; known.first == nil {
+			if known.count += int(count); known.first == nil {
 				known.first = reply.Error.Err()
 			}
 			s.refused[tag] = known

@@ -21,7 +21,8 @@ const (
 const (
 	SessionQueues = "session:"
 	ClientQueues  = "client:"
-	// InstancesQueue ends the name of a session's queue to its instances.
+	// These end the names of a session's queues to its client and to its instances.
+	ClientQueue    = "/client"
 	InstancesQueue = "/instances"
 )
 
@@ -63,12 +64,17 @@ type Head struct {
 	Encoding                Encoding
 	Procedure, Instance     string
 	FromQueue, FromInstance string
+	// Outline helps to show an argument without its type. Most types need none.
+	Outline string
 }
 
 // AppendEnvelope packs a message: its flags and its lifetime as varints, the rest of its head as one field, and its argument.
 func AppendEnvelope(packed []byte, h *Head, argument []byte) []byte {
 	packed = binary.AppendUvarint(binary.AppendUvarint(packed, h.Flags), uint64(h.Lifetime))
-	names := [...]string{h.Procedure, h.Instance, h.FromQueue, h.FromInstance}
+	names := []string{h.Procedure, h.Instance, h.FromQueue, h.FromInstance, h.Outline}
+	if h.Outline == "" {
+		names = names[:len(names)-1]
+	}
 	size := 1
 	for _, name := range names {
 		size += fieldSize(name)
@@ -110,10 +116,20 @@ func OpenEnvelope(packed []byte) (e Envelope, ok bool) {
 // Head unpacks the rest. Names that are missing are empty.
 func (e Envelope) Head() Head {
 	h, rest := Head{Flags: e.Flags, Lifetime: e.Lifetime, Encoding: Encoding(e.Names[0])}, e.Names[1:]
-	for _, name := range []*string{&h.Procedure, &h.Instance, &h.FromQueue, &h.FromInstance} {
+	for _, name := range []*string{&h.Procedure, &h.Instance, &h.FromQueue, &h.FromInstance, &h.Outline} {
 		var field []byte
 		field, rest, _ = CutField(rest)
 		*name = string(field)
 	}
 	return h
+}
+
+// AppendRefusal packs the payload of a Reply that refuses count posts, from its step on, which had a tag as their route.
+func AppendRefusal(packed []byte, tag, count uint32) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(packed, tag), count)
+}
+
+// Refused unpacks that.
+func (r *Reply) Refused() (tag, count uint32) {
+	return binary.BigEndian.Uint32(r.Payload), binary.BigEndian.Uint32(r.Payload[4:])
 }

@@ -1,6 +1,9 @@
 package messages
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Matches reports whether a message with some flags is wanted.
 func (w *Want) Matches(flags uint64) bool { return flags&w.With == w.With && flags&w.Without == 0 }
@@ -21,15 +24,33 @@ type lane struct {
 	flags uint64
 }
 
-// Insert adds spans, which must overlap nothing that is held.
-func (l *Lanes) Insert(spans ...*Span) {
+// Insert adds a span, which must overlap nothing that is held.
+func (l *Lanes) Insert(span *Span) { l.lane(span.Version).Insert(span) }
+
+func (l *Lanes) lane(flags uint64) *lane {
+	at := slices.IndexFunc(l.lanes, func(in *lane) bool { return in.flags == flags })
+	if at < 0 {
+		l.lanes = slices.DeleteFunc(l.lanes, func(in *lane) bool { return in.count == 0 })
+		at, l.lanes = len(l.lanes), append(l.lanes, &lane{flags: flags})
+	}
+	return l.lanes[at]
+}
+
+// Restore is Insert for many spans, in order, that go near the front. It moves those behind them only once.
+func (l *Lanes) Restore(spans []*Span) {
+	byFlags := map[uint64][]*Span{}
 	for _, span := range spans {
-		at := slices.IndexFunc(l.lanes, func(in *lane) bool { return in.flags == span.Version })
-		if at < 0 {
-			l.lanes = slices.DeleteFunc(l.lanes, func(in *lane) bool { return in.count == 0 })
-			at, l.lanes = len(l.lanes), append(l.lanes, &lane{flags: span.Version})
+		byFlags[span.Version] = append(byFlags[span.Version], span)
+	}
+	for flags, restored := range byFlags {
+		in := l.lane(flags)
+		for _, span := range restored {
+			in.count, in.bytes = in.count+span.Count, in.bytes+len(span.Packed)
 		}
-		l.lanes[at].Insert(span)
+		end := in.search(restored[len(restored)-1].First)
+		restored = append(restored, in.spans[:end]...)
+		slices.SortFunc(restored, func(a, b *Span) int { return cmp.Compare(a.First, b.First) })
+		in.spans = slices.Replace(in.spans, 0, end, restored...)
 	}
 }
 

@@ -29,6 +29,7 @@ type Want struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	With          uint64                 `protobuf:"varint,1,opt,name=with,proto3" json:"with,omitempty"`
 	Without       uint64                 `protobuf:"varint,2,opt,name=without,proto3" json:"without,omitempty"`
+	Starved       bool                   `protobuf:"varint,3,opt,name=starved,proto3" json:"starved,omitempty"` // the listener has none, so one is sent even if others fill its room
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -75,6 +76,13 @@ func (x *Want) GetWithout() uint64 {
 		return x.Without
 	}
 	return 0
+}
+
+func (x *Want) GetStarved() bool {
+	if x != nil {
+		return x.Starved
+	}
+	return false
 }
 
 // Poll is a listener's word to one queue. Polls and Mails are numbered from 1
@@ -734,10 +742,11 @@ var File_queues_proto protoreflect.FileDescriptor
 const file_queues_proto_rawDesc = "" +
 	"\n" +
 	"\fqueues.proto\x12\tactorgrid\x1a\n" +
-	"wire.proto\"4\n" +
+	"wire.proto\"N\n" +
 	"\x04Want\x12\x12\n" +
 	"\x04with\x18\x01 \x01(\x04R\x04with\x12\x18\n" +
-	"\awithout\x18\x02 \x01(\x04R\awithout\"\x9f\x04\n" +
+	"\awithout\x18\x02 \x01(\x04R\awithout\x12\x18\n" +
+	"\astarved\x18\x03 \x01(\bR\astarved\"\x9f\x04\n" +
 	"\x04Poll\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x1a\n" +
 	"\blistener\x18\x02 \x01(\x06R\blistener\x12\x14\n" +

@@ -50,6 +50,16 @@ func (m *Want) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Starved {
+		i--
+		if m.Starved {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x18
+	}
 	if m.Without != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Without))
 		i--
@@ -671,6 +681,9 @@ func (m *Want) SizeVT() (n int) {
 	if m.Without != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Without))
 	}
+	if m.Starved {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -990,6 +1003,26 @@ func (m *Want) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Starved", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Starved = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

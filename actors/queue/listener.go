@@ -24,6 +24,8 @@ type listener struct {
 	copy  *copyOf // nil while it joins
 	heard time.Time
 	dead  bool // what it had has been given to others
+	// unrecorded counts the commits that its mail waits for.
+	unrecorded int
 
 	// The way back to it.
 	client, request uint64
@@ -61,7 +63,10 @@ func (s *shard) poll(read *messages.Read) {
 	m := read.Poll
 	l := s.listeners[m.Listener]
 	if l == nil && m.Leaves {
-		s.send(read.From, read.Id, &messages.Mail{Round: m.Round, Error: messages.ToError(messages.ErrClosed)})
+		// An owner that has been replaced would not know it either, so this waits for a commit.
+		s.afterCommit(func() {
+			s.send(read.From, read.Id, &messages.Mail{Round: m.Round, Error: messages.ToError(messages.ErrClosed)})
+		})
 		return
 	}
 	if l == nil {
@@ -99,7 +104,9 @@ func (s *shard) poll(read *messages.Read) {
 func (l *listener) take(m *messages.Poll) {
 	q, c := l.queue, l.copy
 	if m.Number == 1 {
-		c.ready.Insert(l.sent.TakeAll()...)
+		kept := l.sent.RemoveAll(m.Held)
+		c.ready.Restore(l.sent.TakeAll())
+		l.sent.Insert(kept...)
 		for _, held := range m.Held {
 			for _, span := range c.ready.Remove(held) {
 				if !span.Live() {
@@ -174,7 +181,9 @@ func (q *queue) admitJoiners() {
 		exclusive := l.first.Exclusive || slices.ContainsFunc(q.copies, func(c *copyOf) bool { return c.exclusive })
 		if exclusive && company {
 			delete(q.shard.listeners, l.id)
-			l.end(messages.Errorf(messages.ErrTaken, "queue %q has another listener, and one of the two is exclusive", q.name))
+			q.shard.afterCommit(func() { // which an owner that has been replaced never sees
+				l.end(messages.Errorf(messages.ErrTaken, "queue %q has another listener, and one of the two is exclusive", q.name))
+			})
 			continue
 		}
 		for _, absent := range slices.Collect(q.listeners) {
@@ -208,7 +217,18 @@ func (q *queue) join(l *listener, alone bool) {
 	}
 	q.changed = true
 	q.shard.touch(q)
+	l.awaitRecord()
 	l.take(m)
+}
+
+// awaitRecord holds the listener's mail back until its place and its messages have
+// committed. Otherwise the next owner would not know what it has, and send that again.
+func (l *listener) awaitRecord() {
+	l.unrecorded++
+	l.queue.shard.afterCommit(func() {
+		l.unrecorded--
+		l.queue.shard.stir(l.queue)
+	})
 }
 
 // give adds to a copy those of some labels' messages that it does not have.
@@ -228,12 +248,13 @@ func (q *queue) bury(l *listener) {
 	if l.dead {
 		return
 	}
-	for _, span := range l.sent.TakeAll() {
-		span = withAttempts(span, span.Attempts+1)
-		l.copy.ready.Insert(span)
+	had := l.sent.TakeAll()
+	for i, span := range had {
+		had[i] = withAttempts(span, span.Attempts+1)
 		q.tried.Remove(span.First, span.Count)
-		q.tried.Insert(span)
+		q.tried.Insert(had[i])
 	}
+	l.copy.ready.Restore(had)
 	// If it does, it must say what it has.
 	l.dead, l.first, l.last = true, nil, &messages.Poll{}
 	q.passOn(l.copy)
@@ -245,10 +266,17 @@ func (q *queue) passOn(gone *copyOf) {
 	if gone.group != "" || len(living) == 0 {
 		return
 	}
-	q.give(living[0], slices.DeleteFunc(slices.Collect(q.waiting.From(0)), func(label *shelf.Box) bool {
+	orphans := slices.DeleteFunc(slices.Collect(q.waiting.From(0)), func(label *shelf.Box) bool {
 		return gone.pending.Find(label.All.First) == nil ||
 			slices.ContainsFunc(living, func(c *copyOf) bool { return c.pending.Find(label.All.First) != nil })
-	}))
+	})
+	if len(orphans) == 0 {
+		return
+	}
+	q.give(living[0], orphans)
+	for _, l := range living[0].listeners {
+		l.awaitRecord()
+	}
 }
 
 // dismiss forgets a listener. A group's copy stays for its next.
@@ -257,7 +285,7 @@ func (q *queue) dismiss(l *listener) {
 	if !l.last.GetLeaves() {
 		q.bury(l)
 	}
-	c.ready.Insert(l.sent.TakeAll()...)
+	c.ready.Restore(l.sent.TakeAll())
 	c.listeners = slices.DeleteFunc(c.listeners, func(other *listener) bool { return other == l })
 	delete(q.shard.listeners, l.id)
 	l.copy, q.changed = nil, true
@@ -266,11 +294,7 @@ func (q *queue) dismiss(l *listener) {
 		q.passOn(c)
 		q.removeCopy(c)
 	} else if len(c.listeners) == 0 {
-		for _, span := range c.ready.Spans() {
-			if span.Live() {
-				c.ready.Remove(span.Range())
-			}
-		}
+		c.takeLive()
 	}
 }
 

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -20,10 +21,11 @@ func (q *queue) deliver() {
 	for _, c := range q.copies {
 		// On a new node, a listener that has yet to poll may hold any of the messages.
 		unknown := slices.ContainsFunc(c.listeners, func(l *listener) bool { return l.first == nil && !l.silent(absentAfter) })
-		listeners := slices.Concat(c.listeners[c.turn%max(len(c.listeners), 1):], c.listeners[:c.turn%max(len(c.listeners), 1)])
-		for _, l := range listeners {
+		start := c.turn
+		for i := range c.listeners {
+			l := c.listeners[(start+i)%len(c.listeners)]
 			before := l.count
-			if l.first != nil && !unknown {
+			if l.first != nil && l.unrecorded == 0 && !unknown {
 				l.deliver()
 			}
 			if l.count > before {
@@ -40,12 +42,14 @@ func (l *listener) deliver() {
 			break
 		}
 		l.reading = true
-		s, first := l.queue.shard, l.first
+		s, c, first := l.queue.shard, l.copy, l.first
 		l.queue.payloads.Read(s.store, boxes, s.later, func(stored []*messages.Span, err error) {
 			if l.reading = false; err != nil {
 				s.fail(err)
 			} else if l.first == first && l.copy != nil {
 				l.mail(&messages.Mail{Spans: l.queue.fill(spans, boxes, stored)})
+			} else if len(c.listeners) > 0 { // the stored ones are back already
+				c.ready.Restore(slices.DeleteFunc(spans, func(span *messages.Span) bool { return !span.Live() }))
 			}
 			s.stir(l.queue)
 		})
@@ -59,14 +63,9 @@ func (l *listener) deliver() {
 // pick takes the listener's next messages, and finds the boxes of those that are stored.
 func (l *listener) pick() (spans []*messages.Span, boxes []*shelf.Box) {
 	q, c := l.queue, l.copy
-	wanted := func(flags uint64) bool { return messages.Wanted(l.last.Wants, flags) }
 	for size := int64(0); size < mailBytes; {
-		next := c.ready.Next(wanted)
+		next, count := l.next()
 		if next == nil {
-			break
-		}
-		count, bytes := l.room(next)
-		if count <= 0 || bytes <= 0 {
 			break
 		}
 		total := int64(len(next.Packed))
@@ -82,10 +81,27 @@ func (l *listener) pick() (spans []*messages.Span, boxes []*shelf.Box) {
 		if spans = append(spans, span); !span.Live() {
 			l.sent.Insert(span)
 		}
+		for _, want := range l.last.Wants {
+			want.Starved = want.Starved && !want.Matches(span.Version)
+		}
 		weight := total * span.Count / next.Count
 		l.count, l.bytes, size = l.count+span.Count, l.bytes+weight, size+weight
 	}
 	return spans, boxes
+}
+
+// next is the span that the listener is to get next, if any, and how many of its messages.
+func (l *listener) next() (next *messages.Span, count int64) {
+	ready, wants := &l.copy.ready, l.last.Wants
+	if next = ready.Next(func(flags uint64) bool { return messages.Wanted(wants, flags) }); next == nil {
+		return nil, 0
+	}
+	if count, bytes := l.room(next); count > 0 && bytes > 0 {
+		return next, count
+	}
+	return ready.Next(func(flags uint64) bool {
+		return slices.ContainsFunc(wants, func(want *messages.Want) bool { return want.Starved && want.Matches(flags) })
+	}), 1
 }
 
 func (l *listener) room(next *messages.Span) (count, bytes int64) {
@@ -116,6 +132,45 @@ func (q *queue) fill(spans []*messages.Span, boxes []*shelf.Box, stored []*messa
 		filled = append(filled, span)
 	}
 	return filled
+}
+
+// release sends the live messages, room or not, since the shard's next owner will not
+// have them. Those that would overtake a stored one are counted as missed.
+func (q *queue) release() {
+	q.deliver()
+	for _, c := range q.copies {
+		at := slices.IndexFunc(c.listeners, func(l *listener) bool { return l.first != nil && !l.silent(absentAfter) })
+		if at < 0 {
+			continue
+		}
+		l, mail, size := c.listeners[at], &messages.Mail{}, 0
+		stored := c.ready.Next(func(flags uint64) bool {
+			return flags&(messages.FlagLive|messages.FlagSyncOnly|messages.FlagPriority) == 0
+		})
+		for _, span := range c.takeLive() {
+			if stored != nil && stored.First < span.First && !span.Urgent() {
+				l.missed += span.Count
+				continue
+			}
+			if mail.Spans, size = append(mail.Spans, span), size+span.SizeVT(); size >= mailBytes {
+				l.mail(mail)
+				mail, size = &messages.Mail{}, 0
+			}
+		}
+		if size > 0 || l.missed > 0 {
+			l.mail(mail)
+		}
+	}
+}
+
+// takeLive removes the live messages, and returns them in order.
+func (c *copyOf) takeLive() []*messages.Span {
+	live := slices.DeleteFunc(c.ready.Spans(), func(span *messages.Span) bool { return !span.Live() })
+	for _, span := range live {
+		c.ready.Remove(span.Range())
+	}
+	slices.SortFunc(live, func(a, b *messages.Span) int { return cmp.Compare(a.First, b.First) })
+	return live
 }
 
 func (l *listener) mail(m *messages.Mail) {

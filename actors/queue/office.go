@@ -187,10 +187,15 @@ func (o *office) tick() {
 	}
 }
 
-// handOver first writes what has gathered, and lets listeners have the live messages that waited for that.
+// handOver first writes what has gathered, and lets listeners have their live messages.
 func (h *held) handOver() {
 	h.closed = true
-	h.afterCommit(h.tenure.HandOver)
+	h.afterCommit(func() {
+		for _, q := range h.queues {
+			q.release()
+		}
+		h.tenure.HandOver()
+	})
 	h.settle()
 }
 

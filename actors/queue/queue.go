@@ -206,8 +206,7 @@ func withAttempts(span *messages.Span, attempts uint32) *messages.Span {
 // handled takes a listener's word that it is done with some messages.
 func (q *queue) handled(c *copyOf, numbers *messages.Range) {
 	c.forget(numbers)
-	if c.pending.Remove(numbers) > 0 {
-		q.waiting.Remove(numbers)
+	if c.pending.Remove(numbers)+q.waiting.Remove(numbers) > 0 { // one that was given up for dead may have only the latter
 		q.tried.Remove(numbers.First, numbers.Count)
 		q.sweep(numbers)
 	}
@@ -272,17 +271,25 @@ func (q *queue) expire(box *shelf.Box) {
 	q.expired, q.active = q.expired+before-q.waiting.Count(), q.shard.now
 }
 
+// expiryPause for each box lies between two searches of a queue, so a long one
+// is not searched at every tick. Nothing that has expired is delivered meanwhile.
+const expiryPause = 20 * time.Microsecond
+
 func (q *queue) expireAll() {
 	if q.nextExpiry == 0 || q.nextExpiry > q.shard.now.UnixNano() {
 		return
 	}
 	q.nextExpiry = 0
-	for _, box := range slices.Collect(q.payloads.From(0)) {
+	boxes := slices.Collect(q.payloads.From(0))
+	for _, box := range boxes {
 		if q.isExpired(box) {
 			q.expire(box)
 		} else {
 			q.noteExpiry(box)
 		}
+	}
+	if q.nextExpiry != 0 {
+		q.nextExpiry = max(q.nextExpiry, q.shard.now.UnixNano()+int64(len(boxes))*int64(expiryPause))
 	}
 }
 

@@ -188,14 +188,17 @@ func (s *shard) postRun(posts run, part *messages.Part, r *messages.Row) {
 		q.post(span, posts.lifetime, nil)
 		return
 	}
-	failure, tag, packed := messages.ToError(err), binary.BigEndian.AppendUint32(nil, posts.tag), span.Packed
-	for i := range uint32(span.Count) {
+	failure := messages.ToError(err)
+	if posts.tag != 0 {
+		// One reply for the run, since the sender's row and each acknowledgement repeat it.
+		refusal := messages.AppendRefusal(nil, posts.tag, uint32(span.Count))
+		r.Replies = append(r.Replies, &messages.Reply{Part: part.Number, Step: posts.step, Payload: refusal, Error: failure})
+		return
+	}
+	for packed := span.Packed; len(packed) > 0; { // from a PE, which has committed and cannot be told
 		var envelope []byte
-		if envelope, packed = messages.Unpack(packed); posts.tag == 0 { // a PE, which has committed and cannot be told
-			s.addLetter(q.name, 0, envelope, failure)
-		} else {
-			r.Replies = append(r.Replies, &messages.Reply{Part: part.Number, Step: posts.step + i, Payload: tag, Error: failure})
-		}
+		envelope, packed = messages.Unpack(packed)
+		s.addLetter(q.name, 0, envelope, failure)
 	}
 }
 
@@ -246,6 +249,9 @@ func (q *queue) empty() bool { return q.payloads.Count() == 0 && len(q.copies) =
 // countLife is how long an empty queue is listed for the messages that have expired or been missed.
 const countLife = 10 * time.Minute
 
+// maxDirtyRows may wait for a write, in a shard where senders of only live messages come and go.
+const maxDirtyRows = 1024
+
 // tick looks at what time has changed.
 func (s *shard) tick() {
 	for q := range s.lively {
@@ -261,6 +267,9 @@ func (s *shard) tick() {
 		} else {
 			s.stir(q)
 		}
+	}
+	if len(s.dirtyRows) > maxDirtyRows && len(s.waiting) == 0 {
+		s.afterCommit(func() {})
 	}
 	if s.now.Sub(s.sweptAt) < time.Hour {
 		return
