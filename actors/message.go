@@ -47,28 +47,34 @@ type Message struct {
 	Flags     Flags
 	Attempts  int // 1, plus each listener that has died with it
 
-	encoding messages.Encoding
+	head     *messages.Head
 	argument []byte
 }
 
 // Decode reads the argument into what target points to.
-func (m Message) Decode(target any) error { return codec.DecodeInto(m.encoding, m.argument, target) }
+func (m Message) Decode(target any) error {
+	return codec.DecodeInto(cmp.Or(m.head, &noHead), m.argument, target)
+}
 
-// JSON shows the argument without its type. Bytes, protobuf and types with marshalling of their own are base64.
-func (m Message) JSON() ([]byte, error) { return codec.ToJSON(m.encoding, m.argument) }
+// JSON shows the argument without its type. Bytes, protobuf and users' own binary marshalling are base64.
+func (m Message) JSON() ([]byte, error) { return codec.ToJSON(cmp.Or(m.head, &noHead), m.argument) }
+
+// noHead is that of a Message that a program has made itself.
+var noHead messages.Head
 
 // Procedure is a named call with an argument of type A.
 type Procedure[A any] struct {
 	name     string
 	codec    *codec.Codec[A]
 	encoding messages.Encoding
+	outline  string
 	lifetime time.Duration
 }
 
 // NewProcedure defines a procedure. Only its posters and its listeners need it; nodes do not.
 func NewProcedure[A any](name string) *Procedure[A] {
 	c := codecOf[A]("procedure", name, "argument")
-	return &Procedure[A]{name: name, codec: c, encoding: c.Encoding()}
+	return &Procedure[A]{name: name, codec: c, encoding: c.Encoding(), outline: c.Outline()}
 }
 
 // Name is what handlers are found by.
@@ -96,7 +102,7 @@ func (p *Procedure[A]) Handle(handle func(context.Context, Message, A) error) Ha
 		refuse("procedure", p.name, errors.New("its handler is nil"))
 	}
 	return Handler{p.name, func(ctx context.Context, m Message) error {
-		argument, err := p.codec.DecodeAs(m.encoding, m.argument)
+		argument, err := p.codec.DecodeAs(m.head.Encoding, m.argument)
 		if err != nil {
 			return fmt.Errorf("the argument of %q: %w", p.name, err)
 		}
@@ -133,7 +139,7 @@ type Notice struct {
 	Error                   string
 }
 
-// Notices is their procedure. One that has no handler counts as handled.
+// Notices is their procedure. One that has no handler is dropped, and counts only for a Wait whose filter has its flag.
 var Notices = NewProcedure[Notice]("actorgrid:notice")
 
 // The rest of this file is how package client uses these. Programs need none of it.
@@ -160,7 +166,8 @@ func (p *Procedure[A]) Envelope(packed []byte, from, to Address, argument A, fla
 		return packed, err
 	}
 	head := messages.Head{
-		Lifetime: p.lifetime, Encoding: p.encoding, Procedure: p.name, Instance: to.Instance, FromQueue: from.Queue, FromInstance: from.Instance,
+		Lifetime: p.lifetime, Encoding: p.encoding, Outline: p.outline,
+		Procedure: p.name, Instance: to.Instance, FromQueue: from.Queue, FromInstance: from.Instance,
 	}
 	for _, flag := range flags {
 		head.Flags |= uint64(flag)
@@ -168,11 +175,11 @@ func (p *Procedure[A]) Envelope(packed []byte, from, to Address, argument A, fla
 	return messages.AppendEnvelope(packed, &head, payload), nil
 }
 
-// Received makes the Message of an envelope.
+// Received makes the Message of an envelope. It keeps head, which must not change.
 func Received(queue string, head *messages.Head, argument []byte) Message {
 	return Message{
 		Procedure: head.Procedure, From: Address{head.FromQueue, head.FromInstance}, To: Address{queue, head.Instance},
-		Flags: Flags(head.Flags), Attempts: 1, encoding: head.Encoding, argument: argument,
+		Flags: Flags(head.Flags), Attempts: 1, head: head, argument: argument,
 	}
 }
 

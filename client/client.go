@@ -144,7 +144,7 @@ func (c *Client) Close() error {
 			}
 		}
 		for _, l := range listeners {
-			c.closeErr = errors.Join(c.closeErr, l.Close())
+			c.closeErr = errors.Join(c.closeErr, l.close())
 		}
 		if s := c.elements.Load(); s != nil {
 			c.closeErr = errors.Join(c.closeErr, c.finishSending(s))

@@ -75,7 +75,7 @@ func deadLetter(pe string, l *messages.DeadLetter) DeadLetter {
 	if envelope, ok := messages.OpenEnvelope(d.Payload[8:]); ok { // after the ID of the copy that it failed in
 		head := envelope.Head()
 		letter.Instance, letter.Procedure = head.Instance, head.Procedure
-		letter.Event, _ = codec.ToJSON(head.Encoding, envelope.Argument) // one that JSON cannot show is listed without
+		letter.Event, _ = codec.ToJSON(&head, envelope.Argument) // one that JSON cannot show is listed without
 	}
 	return letter
 }

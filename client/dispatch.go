@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"reflect"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -24,6 +26,8 @@ const (
 // run is consecutive messages that a listener has taken from its buffer.
 type run struct {
 	subscription *subscription
+	receiver     *receiver
+	started      time.Time
 	// Span changes under the listener's lock, and only on the goroutine that runs the handlers.
 	span     *messages.Span
 	done     atomic.Int64 // of its messages
@@ -31,6 +35,8 @@ type run struct {
 	handling atomic.Bool
 	// nested is set once a handler has waited, so that the run's time says nothing of the pace.
 	nested bool
+	// limit, unless it is 0, is how many of the messages are still the listener's. The rest are back with its group.
+	limit int64
 }
 
 // runKey finds in a handler's context the run that it is part of.
@@ -39,7 +45,7 @@ type runKey struct{ listener *Listener }
 // route is what messages with the same names have in common.
 type route struct {
 	names     []byte
-	head      messages.Head
+	head      *messages.Head
 	ctx       context.Context
 	instances *map[string]*handlers
 	handle    func(context.Context, actors.Message) error // nil if there is no handler
@@ -47,7 +53,7 @@ type route struct {
 
 func (r *run) find(ctx context.Context, envelope messages.Envelope) route {
 	l := r.subscription.listener
-	found := route{names: envelope.Names, head: envelope.Head(), instances: l.instances.Load()}
+	found := route{names: envelope.Names, head: new(envelope.Head()), instances: l.instances.Load()}
 	found.ctx = PostingAs(ctx, actors.Address{Queue: r.subscription.queue, Instance: found.head.Instance})
 	var instance handlers
 	if named := (*found.instances)[found.head.Instance]; named != nil {
@@ -66,7 +72,7 @@ func (r *run) find(ctx context.Context, envelope messages.Envelope) route {
 // handle returns how many of the messages have had a handler.
 func (r *run) handle(ctx context.Context) (handled int) {
 	sub, l := r.subscription, r.subscription.listener
-	defer r.finish(time.Now())
+	defer r.finish()
 	r.handling.Store(true)
 	inside, packed := context.WithValue(ctx, runKey{l}, r), r.span.Packed
 	ids := newIDs(sub.queue, r.span.Range())
@@ -82,17 +88,20 @@ func (r *run) handle(ctx context.Context) (handled int) {
 		if to.instances != l.instances.Load() || !bytes.Equal(to.names, envelope.Names) {
 			to = r.find(inside, envelope)
 		}
-		m := actors.Received(sub.queue, &to.head, envelope.Argument)
+		m := actors.Received(sub.queue, to.head, envelope.Argument)
 		m.ID, m.Attempts = ids.at(done), 1+int(r.span.Attempts)
 
 		failure := to.call(m)
 		if failure != nil && to.handle != nil && ctx.Err() != nil {
 			break // it was interrupted, and has not failed
 		}
-		if to.handle != nil || failure == nil {
+		// A notice without a handler counts only for a Wait that has asked for its flag.
+		if to.handle != nil || (failure == nil && r.receiver.want.With != 0) {
 			handled++
 		}
-		if failure != nil && !r.span.Live() {
+		if failure != nil && r.span.Live() {
+			l.client.log.Warn("a live message has failed, and is not kept", "queue", sub.queue, "procedure", m.Procedure, "error", failure.Message)
+		} else if failure != nil {
 			l.locked(func() {
 				sub.outcomes.Failures = append(sub.outcomes.Failures, &messages.Poll_Failure{Number: r.span.First + done, Envelope: wire, Error: failure})
 				r.done.Store(done + 1)
@@ -102,6 +111,17 @@ func (r *run) handle(ctx context.Context) (handled int) {
 		r.done.Store(done + 1)
 	}
 	return handled
+}
+
+// inHandler reports whether a handler is among its callers. Close has no context that could tell it.
+func inHandler() bool {
+	call := runtime.FuncForPC(reflect.ValueOf((*route).call).Pointer()).Name()
+	callers := make([]uintptr, 512)
+	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)]); ; {
+		if frame, more := frames.Next(); frame.Function == call || !more {
+			return frame.Function == call
+		}
+	}
 }
 
 func (to *route) call(m actors.Message) (failure *messages.Error) {
@@ -133,8 +153,17 @@ func (r *run) cutShort() {
 	r.putBack(r.done.Load() + 1)
 }
 
+// held is those of its messages that are the listener's to handle.
+func (r *run) held() *messages.Span {
+	if r.limit == 0 || r.span.Count == 0 {
+		return r.span
+	}
+	front, _ := r.span.Cut(r.span.First + r.limit)
+	return front
+}
+
 func (r *run) putBack(from int64) {
-	kept, rest := r.span.Cut(r.span.First + from)
+	kept, rest := r.held().Cut(r.span.First + from)
 	if sub := r.subscription; rest != nil && rest.Count > 0 && !sub.ended {
 		sub.buffer.Insert(rest)
 	}
@@ -143,7 +172,7 @@ func (r *run) putBack(from int64) {
 	}
 }
 
-func (r *run) finish(started time.Time) {
+func (r *run) finish() {
 	sub, l := r.subscription, r.subscription.listener
 	r.handling.Store(false)
 	now := time.Now()
@@ -152,7 +181,13 @@ func (r *run) finish(started time.Time) {
 		r.putBack(r.done.Load())
 		sub.running = slices.DeleteFunc(sub.running, func(other *run) bool { return other == r })
 		if !r.nested {
-			l.pace.Add(r.done.Load(), now.Sub(started))
+			l.pace.Add(r.done.Load(), now.Sub(r.started))
+		}
+		if l.current == r {
+			l.current = nil
+			for _, other := range l.subscriptions {
+				other.resume()
+			}
 		}
 		if sub.ended {
 			return

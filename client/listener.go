@@ -38,6 +38,8 @@ type Listener struct {
 	sender        *sender
 	subscriptions []*subscription
 	receivers     []*receiver
+	current       *run // that has the turn
+	closeAfter    bool // a handler has called Close, and its Serve or Wait is to finish that
 	pace          messages.Pace
 	problems      []error // for Serve or Wait to return
 }
@@ -190,7 +192,26 @@ func (l *Listener) Missed() int64 { return l.missed.Load() }
 
 // Close ends Serve and Wait, and leaves the queues. What the listener has not
 // handled waits for another. It returns once the grid knows what it has; after an error, some may be handled again.
+//
+// In a handler it returns at once, and the listener leaves when the handler has returned.
 func (l *Listener) Close() error {
+	later := false
+	if inHandler() {
+		l.locked(func() {
+			if later = l.current != nil; later {
+				l.closeAfter = true
+				l.cancel(errListenerClosed)
+				l.interrupt.Store(true)
+			}
+		})
+	}
+	if later {
+		return nil
+	}
+	return l.close()
+}
+
+func (l *Listener) close() error {
 	l.cancel(errListenerClosed)
 	l.interrupt.Store(true)
 	select {

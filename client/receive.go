@@ -1,14 +1,22 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/messages"
+)
+
+const (
+	// A Wait may overstay its timeout by answerWait to hear what its queues have, and by turnWait for another's handler to return.
+	answerWait = 2 * time.Second
+	turnWait   = 100 * time.Millisecond
 )
 
 // Filter picks the messages of one queue, or with all of some flags. The zero value picks everything.
@@ -25,9 +33,18 @@ type receiver struct {
 	serves   bool
 	// inside is the run whose handler has called it, and so has the listener's turn.
 	inside *run
-	// horizons bound a Wait whose time is up to the messages that were there when it began.
+	// horizons bound a Wait, so that it ends although messages keep coming. Nil is no bound.
 	horizons map[*subscription]int64
-	bounded  bool
+	// spare is how many later ones with Priority may still go first. It earns one for each of its own.
+	spare int64
+	runs  int
+}
+
+// handling reports whether one of its handlers is running. The caller holds the lock.
+func (r *receiver) handling() bool {
+	return slices.ContainsFunc(r.listener.subscriptions, func(sub *subscription) bool {
+		return slices.ContainsFunc(sub.running, func(running *run) bool { return running.receiver == r })
+	})
 }
 
 func (r *receiver) covers(sub *subscription) bool { return r.queue == "" || r.queue == sub.queue }
@@ -48,11 +65,14 @@ func (l *Listener) Serve(ctx context.Context) error {
 	}
 }
 
-// Wait handles the messages that f picks, and leaves the rest queued. If there
-// is none it waits for one, but no longer than timeout, after which it returns 0 and no
-// error. It goes before a Serve that runs beside it, and may be called from a handler with that handler's context.
+// Wait handles the messages that f picks, and leaves the rest queued. If there is none it
+// waits for one, but no longer than timeout, after which it returns 0 and no error. Those
+// that come while it handles others are left for the next call. It goes before a Serve
+// that runs beside it, and a handler may call it, on its own goroutine and with its own context.
+//
+// If the grid has been without a quorum for 8 s when the time is up, the error says so.
 func (l *Listener) Wait(ctx context.Context, f Filter, timeout time.Duration) (handled int, err error) {
-	r := &receiver{listener: l, queue: f.Queue, want: &messages.Want{With: uint64(f.Flags)}, horizons: map[*subscription]int64{}}
+	r := &receiver{listener: l, queue: f.Queue, want: &messages.Want{With: uint64(f.Flags)}, spare: 1}
 	defer r.begin(ctx)()
 	if err := r.check(); err != nil {
 		return 0, err
@@ -60,23 +80,58 @@ func (l *Listener) Wait(ctx context.Context, f Filter, timeout time.Duration) (h
 	waiting, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	for {
-		if err := r.catchUp(ctx); err != nil {
-			return handled, err
-		}
-		r.bounded = waiting.Err() != nil
-		found := r.roused()
-		if !found && (handled > 0 || r.bounded) {
-			return handled, nil
-		}
-		if !found {
-			resume := lendIfSlow(ctx)
-			_ = l.changed.await(waiting, l.ctx, r.roused) // handleBuffered says what has ended, if anything
-			resume()
-		}
+		runs, answered := r.runs, r.catchUp(ctx)
 		count, err := r.handleBuffered(ctx, waiting)
-		if handled += count; err != nil || (count == 0 && waiting.Err() != nil && (r.bounded || !found)) {
+		switch handled += count; {
+		case err != nil:
+			return handled, err
+		case r.runs > runs && answered:
+			continue // the buffers may have had no room for all
+		case handled > 0:
+			return handled, nil
+		case waiting.Err() != nil:
+			return 0, cmp.Or(ctx.Err(), l.trouble())
+		}
+
+		r.horizons = nil
+		resume := lendIfSlow(ctx)
+		_ = l.changed.await(waiting, l.ctx, r.roused) // handleBuffered says what has ended, if anything
+		resume()
+		// What has come is handled at once. Then the queues are asked for what came with it.
+		r.bound()
+		if handled, err = r.handleBuffered(ctx, waiting); err != nil {
 			return handled, err
 		}
+		if handled == 0 && waiting.Err() != nil {
+			return 0, cmp.Or(ctx.Err(), l.trouble())
+		}
+		r.horizons = nil
+	}
+}
+
+// trouble is why the grid does not answer, once that has lasted.
+func (l *Listener) trouble() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sender == nil {
+		return nil
+	}
+	if t := l.sender.trouble.Load(); t != nil && time.Since(t.since) > patience && !onlyOfEvents(t.cause) {
+		return t.cause
+	}
+	return nil
+}
+
+// bound sets the horizons that are not yet set.
+func (r *receiver) bound() {
+	l := r.listener
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.horizons == nil {
+		r.horizons = map[*subscription]int64{}
+	}
+	for _, sub := range l.subscriptions {
+		r.horizons[sub] = cmp.Or(r.horizons[sub], sub.horizon)
 	}
 }
 
@@ -113,21 +168,25 @@ func (r *receiver) begin(ctx context.Context) (end func()) {
 	l.interrupt.Store(true)
 	return func() {
 		defer l.changed.notify()
+		closing := false
 		l.locked(func() {
 			l.receivers = slices.DeleteFunc(l.receivers, func(other *receiver) bool { return other == r })
 			for _, sub := range l.subscriptions {
-				if r.covers(sub) && sub.options.grouped {
-					sub.giveBack()
-				} else if r.covers(sub) {
-					sub.poll(false)
+				if r.covers(sub) {
+					sub.part(r)
 				}
 			}
+			closing = l.closeAfter && l.current == nil
 		})
+		if closing {
+			_ = l.close() // its error means only that messages may be handled again
+		}
 	}
 }
 
-// catchUp returns once the buffers have what the queues had for the receiver when it was called, as far as there is room.
-func (r *receiver) catchUp(ctx context.Context) error {
+// catchUp returns once the buffers have what the queues had for the receiver when
+// it was called, as far as there is room. It reports false if a queue has not answered in time.
+func (r *receiver) catchUp(ctx context.Context) bool {
 	type question struct{ round, poll uint64 }
 	l, asked := r.listener, map[*subscription]question{}
 	l.locked(func() {
@@ -137,17 +196,19 @@ func (r *receiver) catchUp(ctx context.Context) error {
 			}
 		}
 	})
-	return l.patiently(ctx, func() bool {
-		for sub, q := range asked {
-			if !sub.ended && (sub.answered == 0 || (sub.round == q.round && sub.answered < q.poll)) {
-				return l.ctx.Err() != nil
-			}
-			if delete(asked, sub); r.horizons[sub] == 0 {
-				r.horizons[sub] = sub.horizon
-			}
-		}
-		return true
+	defer r.bound()
+	defer lendIfSlow(ctx)()
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	_ = l.changed.await(ctx, l.ctx, func() bool { // the caller looks at what has ended, if anything
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		maps.DeleteFunc(asked, func(sub *subscription, q question) bool {
+			return sub.ended || (sub.answered > 0 && (sub.round != q.round || sub.answered >= q.poll))
+		})
+		return len(asked) == 0
 	})
+	return len(asked) == 0
 }
 
 // next finds the receiver's next messages. The caller holds the lock.
@@ -162,7 +223,7 @@ func (r *receiver) next() (from *subscription, first *messages.Span) {
 				return !other.serves && other.covers(sub) && other.want.Matches(flags)
 			}))
 		})
-		if span == nil || (r.bounded && span.First >= r.horizons[sub]) {
+		if span == nil || (r.beyond(sub, span) && (!span.Urgent() || r.spare <= 0)) {
 			continue
 		}
 		if first == nil || (span.Urgent() && !first.Urgent()) {
@@ -170,6 +231,10 @@ func (r *receiver) next() (from *subscription, first *messages.Span) {
 		}
 	}
 	return from, first
+}
+
+func (r *receiver) beyond(sub *subscription, span *messages.Span) bool {
+	return r.horizons != nil && span.First >= r.horizons[sub]
 }
 
 // roused reports whether handleBuffered has anything to do or to say.
@@ -183,10 +248,7 @@ func (r *receiver) roused() bool {
 
 // handleBuffered runs handlers until the buffers have nothing for the receiver. A Wait's turn must come before its time is up.
 func (r *receiver) handleBuffered(ctx, waiting context.Context) (handled int, err error) {
-	for err == nil {
-		if waiting != nil && handled > 0 {
-			r.bounded = waiting.Err() != nil
-		}
+	for err == nil && (r.serves || r.roused()) {
 		var count int
 		count, err = r.handleRun(ctx, waiting)
 		handled += count
@@ -220,9 +282,10 @@ func (l *Listener) takeTurn(ctx, waiting context.Context) error {
 		return nil
 	default:
 	}
-	var timeUp <-chan struct{}
+	var timeUp <-chan time.Time
 	if waiting != nil {
-		timeUp = waiting.Done()
+		deadline, _ := waiting.Deadline()
+		timeUp = time.After(max(time.Until(deadline), turnWait))
 	}
 	select {
 	case l.turn <- struct{}{}:
@@ -258,7 +321,14 @@ func (r *receiver) take(ctx context.Context) (*run, error) {
 	// The queues take turns.
 	l.subscriptions = append(slices.DeleteFunc(l.subscriptions, func(other *subscription) bool { return other == sub }), sub)
 	count := min(span.Count, l.pace.Fit(runTime), math.MaxInt32)
-	next := &run{subscription: sub, span: sub.buffer.Remove(&messages.Range{First: span.First, Count: count})[0]}
-	sub.running = append(sub.running, next)
+	if r.beyond(sub, span) {
+		r.spare -= count
+	} else {
+		r.spare += count
+	}
+	next := &run{subscription: sub, receiver: r, started: time.Now(), span: sub.buffer.Remove(&messages.Range{First: span.First, Count: count})[0]}
+	if sub.running, r.runs = append(sub.running, next), r.runs+1; r.inside == nil {
+		l.current = next
+	}
 	return next, nil
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -16,6 +17,8 @@ const (
 	aheadInGroup = 20 * time.Millisecond
 	aheadCount   = 128 << 10
 	aheadBytes   = 8 << 20
+	// Once a handler has run for stallTime, the rest of a group get what its listener holds ahead.
+	stallTime = 250 * time.Millisecond
 )
 
 // subscription is a listener on one queue. The listener's lock guards it.
@@ -30,7 +33,7 @@ type subscription struct {
 	round, polls, mails uint64
 	count, bytes        int64 // sent to it in this round
 	answered            uint64
-	horizon             int64
+	horizon             int64 // above every message that it has heard of
 
 	buffer  messages.Lanes
 	running []*run
@@ -41,6 +44,7 @@ type subscription struct {
 	allowed     int64 // by its last Poll
 
 	joined, leaving, ended bool
+	stalled                bool // it takes nothing from its group until the running handler returns
 	refusal                error
 }
 
@@ -57,7 +61,11 @@ func newSubscription(l *Listener, queue string, options listenOptions) *subscrip
 
 func (sub *subscription) wants() (wants []*messages.Want) {
 	for _, r := range sub.listener.receivers {
-		if r.covers(sub) && !sub.leaving {
+		switch {
+		case !r.covers(sub) || sub.leaving:
+		case !r.serves && !r.handling() && sub.buffer.Next(r.want.Matches) == nil:
+			wants = append(wants, &messages.Want{With: r.want.With, Starved: true})
+		default:
 			wants = append(wants, r.want)
 		}
 	}
@@ -66,6 +74,9 @@ func (sub *subscription) wants() (wants []*messages.Want) {
 
 // room is how many more messages, and bytes, it should be sent.
 func (sub *subscription) room(wants []*messages.Want) (count, bytes int64) {
+	if sub.stalled {
+		return -1, 0 // not even one with Priority
+	}
 	held, size := sub.buffer.Size(func(flags uint64) bool { return messages.Wanted(wants, flags) })
 	// Only the first counts: the others are of Waits inside its handler, which need room of their own.
 	if len(sub.running) == 1 && len(wants) == 1 {
@@ -106,7 +117,7 @@ func (sub *subscription) newRound() {
 	}
 	held := sub.buffer.Spans()
 	for _, r := range sub.running {
-		held = append(held, r.span)
+		held = append(held, r.held())
 	}
 	m.Held = messages.Ranges(slices.DeleteFunc(held, (*messages.Span).Live))
 	m.Group, m.Exclusive, m.Joined = sub.options.group, sub.options.excluding, sub.joined
@@ -119,14 +130,36 @@ func (sub *subscription) newRound() {
 func (sub *subscription) beat() {
 	l := sub.listener
 	l.locked(func() {
-		if !sub.ended {
-			for _, r := range sub.running {
-				r.report()
-			}
+		for _, r := range sub.running {
+			r.report()
+		}
+		switch {
+		case sub.ended:
+		case sub.options.grouped && !sub.stalled && l.current != nil && time.Since(l.current.started) > stallTime:
+			sub.stall()
+		default:
 			sub.poll(true)
 		}
 	})
 	l.changed.notify() // those who wait look at the grid's trouble
+}
+
+// stall gives the group back all the stored messages but the one in hand.
+func (sub *subscription) stall() {
+	l := sub.listener
+	l.interrupt.Store(true) // first, so that no message after the one that is counted here can start
+	if r := l.current; r.subscription == sub && !r.span.Live() {
+		r.limit = r.done.Load() + 1
+	}
+	sub.stalled = true
+	sub.giveBack(func(*messages.Span) bool { return true })
+}
+
+func (sub *subscription) resume() {
+	if sub.stalled {
+		sub.stalled = false
+		sub.poll(false)
+	}
 }
 
 func (sub *subscription) take(m *messages.Mail) {
@@ -141,7 +174,7 @@ func (sub *subscription) take(m *messages.Mail) {
 		sub.keep(m.Spans, inOrder)
 		l.missed.Add(m.Missed)
 		switch {
-		case m.Error != nil:
+		case m.Error != nil && (current || sub.leaving): // a later round gets an answer of its own
 			sub.refuse(m.Error.Err())
 		case inOrder:
 			sub.advance(m)
@@ -160,6 +193,7 @@ func (sub *subscription) keep(spans []*messages.Span, inOrder bool) {
 		if span.Expires > 0 {
 			span.Expires += int64(time.Since(began))
 		}
+		sub.horizon = max(sub.horizon, span.End())
 		sub.buffer.Remove(span.Range())
 		if sub.buffer.Insert(span); span.Urgent() {
 			sub.listener.interrupt.Store(true)
@@ -173,7 +207,7 @@ var began = time.Now()
 func (sub *subscription) advance(m *messages.Mail) {
 	sub.mails, sub.count, sub.bytes = m.Number, m.Count, m.Bytes
 	if m.Answers > 0 {
-		sub.answered, sub.horizon = m.Answers, m.Horizon
+		sub.answered, sub.horizon = m.Answers, max(sub.horizon, m.Horizon)
 	}
 	if m.Stored > 0 {
 		sub.joined = true
@@ -183,9 +217,15 @@ func (sub *subscription) advance(m *messages.Mail) {
 		sub.listener.problems = append(sub.listener.problems,
 			fmt.Errorf("the listener was out of touch with queue %q for too long, and has missed what others handled meanwhile", sub.queue))
 	}
-	if m.Probes {
+	if m.Probes || (len(m.Spans) > 0 && sub.count >= sub.allowed && sub.wastedRoom(m.Spans)) {
 		sub.poll(false)
 	}
+}
+
+// wastedRoom reports whether spans that were under way for an earlier Serve or Wait have used the room of the present ones.
+func (sub *subscription) wastedRoom(spans []*messages.Span) bool {
+	wants := sub.wants()
+	return len(wants) > 0 && slices.ContainsFunc(spans, func(span *messages.Span) bool { return !messages.Wanted(wants, span.Version) })
 }
 
 func (sub *subscription) refuse(cause error) {
@@ -196,16 +236,36 @@ func (sub *subscription) refuse(cause error) {
 	sub.end()
 }
 
-// giveBack lets the rest of a group have the stored messages that no Serve or Wait of this listener wants.
-func (sub *subscription) giveBack() {
-	wants := sub.wants()
+// giveBack has the queue take back some of the stored messages.
+func (sub *subscription) giveBack(chosen func(*messages.Span) bool) {
 	for _, span := range sub.buffer.Spans() {
-		if !span.Live() && !messages.Wanted(wants, span.Version) {
+		if !span.Live() && chosen(span) {
 			sub.buffer.Remove(span.Range())
 		}
 	}
 	sub.newRound()
 }
+
+// part tells the queue that a Serve or a Wait has ended.
+func (sub *subscription) part(r *receiver) {
+	// What a filter has fetched and left would overtake the messages that it had passed, so it is fetched again in its turn.
+	from := int64(math.MaxInt64)
+	if r.want.With != 0 {
+		if left := sub.buffer.Next(func(flags uint64) bool { return r.want.Matches(flags) && flags&keepsNoTurn == 0 }); left != nil {
+			from = left.First
+		}
+	}
+	if !sub.options.grouped && from == math.MaxInt64 {
+		sub.poll(false)
+		return
+	}
+	wants := sub.wants()
+	sub.giveBack(func(span *messages.Span) bool {
+		return span.First >= from || (sub.options.grouped && !messages.Wanted(wants, span.Version))
+	})
+}
+
+const keepsNoTurn = messages.FlagPriority | messages.FlagLive
 
 func (sub *subscription) leave() {
 	if !sub.leaving && !sub.ended {

@@ -5,8 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"math/big"
+	"net/netip"
 	"reflect"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -72,15 +77,35 @@ func (p *plan) admit(ours, theirs messages.Encoding, payload []byte) error {
 
 var plans sync.Map // by type
 
-// DecodeInto is DecodeAs for whatever target points to. A *any gets the shape of the payload's JSON.
-func DecodeInto(encoding messages.Encoding, payload []byte, target any) error {
-	pointer := reflect.ValueOf(target)
+func cachedPlan(t reflect.Type) (*plan, error) {
+	if known, ok := plans.Load(t); ok {
+		return known.(*plan), nil
+	}
+	p, err := planFor(t)
+	if err == nil {
+		plans.Store(t, p)
+	}
+	return p, err
+}
+
+// DecodeInto is DecodeAs for whatever target points to. A *any or a *map[string]any
+// gets the shape of the payload's JSON, unless that is the type that was sent.
+func DecodeInto(head *messages.Head, payload []byte, target any) error {
+	pointer, encoding := reflect.ValueOf(target), head.Encoding
 	if pointer.Kind() != reflect.Pointer || pointer.IsNil() {
 		return fmt.Errorf("cannot decode into a %T, which is not a pointer to something", target)
 	}
+	untyped := false
 	switch target.(type) {
-	case *any, *map[string]any, *json.RawMessage:
-		text, err := ToJSON(encoding, payload)
+	case *any:
+		untyped = head.Outline != `"any"`
+	case *map[string]any:
+		untyped = head.Outline != `{"":"any"}`
+	case *json.RawMessage:
+		untyped = true
+	}
+	if untyped {
+		text, err := ToJSON(head, payload)
 		if err != nil {
 			return err
 		}
@@ -93,16 +118,11 @@ func DecodeInto(encoding messages.Encoding, payload []byte, target any) error {
 	}
 
 	value := pointer.Elem()
-	known, ok := plans.Load(value.Type())
-	if !ok {
-		p, err := planFor(value.Type())
-		if err != nil {
-			return err
-		}
-		known, _ = plans.LoadOrStore(value.Type(), p)
+	p, err := cachedPlan(value.Type())
+	if err != nil {
+		return err
 	}
-	p := known.(*plan)
-	err := p.admit(encodingOf(value.Type(), p), encoding, payload)
+	err = p.admit(encodingOf(value.Type(), p), encoding, payload)
 	if err == nil && encoding == messages.Bytes {
 		value.SetBytes(bytes.Clone(payload))
 	} else if err == nil {
@@ -115,15 +135,78 @@ func DecodeInto(encoding messages.Encoding, payload []byte, target any) error {
 	return nil
 }
 
-// ToJSON shows a payload without its type. Bytes, protobuf and what has marshalling of its own are base64.
-func ToJSON(encoding messages.Encoding, payload []byte) ([]byte, error) {
+// Outline is what ToJSON must know of T beyond its MessagePack, or empty. It is
+// JSON: a key of outlined, or an object with the outlines of fields, and under "" that of elements.
+func (c *Codec[T]) Outline() string {
+	tree := c.plan.outline(nil)
+	if tree == nil {
+		return ""
+	}
+	text, _ := json.Marshal(tree) // it has only maps and strings
+	return string(text)
+}
+
+// outlined are the types whose MessagePack says little. Their names here are part of the stored format.
+var outlined = map[string]reflect.Type{
+	"any": reflect.TypeFor[any](), "Time": reflect.TypeFor[time.Time](), "Int": reflect.TypeFor[big.Int](), "Addr": reflect.TypeFor[netip.Addr](),
+	"text": reflect.TypeFor[marshaledText](),
+}
+
+// marshaledText stands for any type that travels as its own text.
+type marshaledText struct{ text string }
+
+func (m marshaledText) MarshalText() ([]byte, error) { return []byte(m.text), nil }
+
+func (m *marshaledText) UnmarshalText(text []byte) error {
+	m.text = string(text)
+	return nil
+}
+
+// outline ends where a type contains itself.
+func (p *plan) outline(outer []*plan) any {
+	switch {
+	case slices.Contains(outer, p):
+		return nil
+	case p.kind == kindAny:
+		return "any"
+	case p.kind == kindMarshaled+" as text":
+		return "text"
+	case p.kind == kindPointer:
+		return p.parts[0].plan.outline(append(outer, p))
+	case len(p.parts) == 0 && p.kind != kindStruct && outlined[p.name] != nil:
+		if known, _ := cachedPlan(outlined[p.name]); known.kind == p.kind {
+			return p.name
+		}
+	}
+	tree := map[string]any{}
+	for i, inner := range p.parts {
+		switch below := inner.plan.outline(append(outer, p)); {
+		case below == nil:
+		case p.kind == kindStruct:
+			tree[inner.name] = below
+		case i == len(p.parts)-1: // not a map's keys
+			tree[""] = below
+		}
+	}
+	if len(tree) == 0 {
+		return nil
+	}
+	return tree
+}
+
+// ToJSON shows a payload without its type. Bytes, protobuf and users' own binary marshalling are base64.
+func ToJSON(head *messages.Head, payload []byte) ([]byte, error) {
 	var text bytes.Buffer
-	switch encoding {
+	switch head.Encoding {
 	case messages.JSON:
 		err := json.Compact(&text, payload)
 		return text.Bytes(), err
 	case messages.MessagePack:
-		value, _, err := plain(payload, 0)
+		var outline any
+		if head.Outline != "" {
+			_ = json.Unmarshal([]byte(head.Outline), &outline) // without one it shows less well
+		}
+		value, _, err := plain(payload, outline, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -134,29 +217,46 @@ func ToJSON(encoding messages.Encoding, payload []byte) ([]byte, error) {
 }
 
 // plain reads any MessagePack as values that JSON has, with maps' keys as text.
-func plain(data []byte, depth int) (value any, rest []byte, err error) {
+func plain(data []byte, outline any, depth int) (value any, rest []byte, err error) {
 	if depth > maxDepth {
 		return nil, nil, errTooDeep
 	}
+	if name, _ := outline.(string); outlined[name] != nil {
+		p, _ := cachedPlan(outlined[name]) // every one of them can travel
+		typed := reflect.New(outlined[name])
+		if rest, err := p.decode(data, typed.Elem(), depth); err == nil {
+			return typed.Interface(), rest, nil
+		} // else it is nil, or another type of that name
+	}
+	inner, _ := outline.(map[string]any)
 	var size uint32
 	switch msgp.NextType(data) {
 	case msgp.MapType:
 		object := map[string]any{}
 		for size, rest, err = msgp.ReadMapHeaderBytes(data); size > 0 && err == nil; size-- {
 			var key any
-			if key, rest, err = plain(rest, depth+1); err == nil {
-				object[fmt.Sprint(key)], rest, err = plain(rest, depth+1)
+			if key, rest, err = plain(rest, nil, depth+1); err == nil {
+				name := fmt.Sprint(key)
+				below, isField := inner[name]
+				if !isField {
+					below = inner[""]
+				}
+				object[name], rest, err = plain(rest, below, depth+1)
 			}
 		}
 		return object, rest, err
 	case msgp.ArrayType:
 		list := []any{}
 		for size, rest, err = msgp.ReadArrayHeaderBytes(data); size > 0 && err == nil; size-- {
-			value, rest, err = plain(rest, depth+1)
+			value, rest, err = plain(rest, inner[""], depth+1)
 			list = append(list, value)
 		}
 		return list, rest, err
-	default:
-		return msgp.ReadIntfBytes(data)
 	}
+	value, rest, err = msgp.ReadIntfBytes(data)
+	// JSON has no such numbers, and to fail would make a dead letter of a message that is only being shown.
+	if v := reflect.ValueOf(value); v.CanComplex() || (v.CanFloat() && (math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0))) {
+		value = fmt.Sprint(value)
+	}
+	return value, rest, err
 }

@@ -131,7 +131,7 @@ func listenCommand(keysDir *string) *cobra.Command {
 		p := &printer{left: *count, stop: stop}
 		l := c.Listener(actors.Fallback(p.print))
 		err := l.Listen(ctx, cmd.Flags().Arg(0), options...)
-		for err == nil {
+		for listening := err == nil; listening && (err == nil || errors.Is(err, client.ErrNoQuorum)); {
 			_, err = l.Wait(ctx, client.Filter{}, time.Hour) // Serve would leave out what is SyncOnly
 		}
 		if ctx.Err() != nil {
