@@ -32,6 +32,7 @@ type sessionActor struct {
 	writing bool
 	// afterCommit is what waits for the next write, which gathers while one is under way.
 	afterCommit []func()
+	announced   int64 // the tasks that there were when a client or a notice last told that none was open
 
 	holder  *visitor // the client that is attached, if it is connected
 	viewers []*visitor
@@ -92,6 +93,7 @@ func (a *sessionActor) step(now time.Time) {
 		a.answerFetch(v)
 	}
 	a.write()
+	a.announce()
 	a.busy.Store(a.holder != nil || a.crew != nil)
 }
 

@@ -183,6 +183,9 @@ func (a *sessionActor) take(v *visitor, message messages.Message) error {
 		if m.Fate == messages.Close_DISCARD || (m.Fate == messages.Close_KEEP_UNLESS_EMPTY && a.ledger.empty()) {
 			a.erase(v)
 		} else {
+			if v == a.holder && a.ledger.tasks.Count() == 0 {
+				a.announced = a.ledger.state.Tally.Submitted
+			}
 			a.sendOffOnceStored(v, nil)
 		}
 	default:
