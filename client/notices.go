@@ -28,7 +28,10 @@ type Queues struct {
 }
 
 func queuesOf(session, origin string) Queues {
-	return Queues{Client: messages.SessionQueues + session + messages.ClientQueue, Instances: messages.SessionQueues + cmp.Or(origin, session) + messages.InstancesQueue}
+	return Queues{
+		Client:    messages.SessionQueues + session + messages.ClientQueue,
+		Instances: messages.SessionQueues + cmp.Or(origin, session) + messages.InstancesQueue,
+	}
 }
 
 func inboxOf(session string, task int64) string {

@@ -25,7 +25,8 @@ func (a *sessionActor) announce() {
 	a.announced = tally.Submitted
 	queue := messages.SessionQueues + l.open.Session + messages.ClientQueue
 	notice := actors.Notice{Session: l.open.Session, Event: "completed", Submitted: tally.Submitted, Done: tally.Done, Failed: tally.Failed}
-	envelope, _ := actors.Notices.Envelope(nil, actors.Address{}, actors.Address{Queue: queue}, notice, []actors.Flags{actors.Response}, messages.DefaultPayloadLimit)
+	to, flags := actors.Address{Queue: queue}, []actors.Flags{actors.Response}
+	envelope, _ := actors.Notices.Envelope(nil, actors.Address{}, to, notice, flags, messages.DefaultPayloadLimit)
 	// The shard's next owner announces it too, but as the same sender, so the queue takes that for a repeat.
 	sender := xxhash.Sum64String(queue+strconv.FormatInt(tally.Submitted, 10)) | messages.Transient
 	h := &herald{config: a.config, session: l.open.Session, part: &messages.Part{

@@ -17,6 +17,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
 
@@ -38,7 +39,7 @@ func postCommand(keysDir *string) *cobra.Command {
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		ctx, to := cmd.Context(), actors.Address{Queue: flags.Arg(0), Instance: *instance}
 		procedure, err := actors.JSONProcedure(flags.Arg(1))
-		switch {
+		switch err = cmp.Or(messages.CheckName("queue", to.Queue), err); {
 		case err != nil:
 			return err
 		case *expiry < 0:
@@ -63,9 +64,13 @@ func postCommand(keysDir *string) *cobra.Command {
 			return client.Send(ctx, c, to, procedure, text, set)
 		}
 
-		if flags.Arg(2) == "-" {
+		argument := "null" // only if there is none: an empty one is a mistake
+		if flags.NArg() > 2 {
+			argument = flags.Arg(2)
+		}
+		if argument == "-" {
 			err = sendLines(os.Stdin, send)
-		} else if err = send([]byte(cmp.Or(flags.Arg(2), "null"))); err != nil {
+		} else if err = send([]byte(argument)); err != nil {
 			err = fmt.Errorf("the argument: %w", err)
 		}
 		return errors.Join(err, c.Flush(ctx))
