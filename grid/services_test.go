@@ -53,6 +53,9 @@ func definitions() []actors.Definition {
 	if os.Getenv("CHORES") != "" {
 		all = append(all, chores, soloChores)
 	}
+	if os.Getenv("CLERKS") != "" {
+		all = append(all, clerks)
+	}
 	all = append(all, durableDefinitions...)
 	return append(all, operationDefinitions()...)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 func postCommand(keysDir *string) *cobra.Command {
@@ -35,7 +36,7 @@ func postCommand(keysDir *string) *cobra.Command {
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		ctx, to := cmd.Context(), actors.Address{Queue: flags.Arg(0), Instance: *instance}
 		procedure, err := actors.JSONProcedure(flags.Arg(1))
-		switch {
+		switch err = cmp.Or(messages.CheckName("queue", to.Queue), err); {
 		case err != nil:
 			return err
 		case *expiry < 0:
@@ -54,12 +55,16 @@ func postCommand(keysDir *string) *cobra.Command {
 			set |= actors.Priority
 		}
 		send := func(text []byte) error { return client.Send(ctx, c, to, procedure, text, set) }
-		if text := []byte(cmp.Or(flags.Arg(2), "null")); flags.Arg(2) == "-" {
+		argument := []byte("null") // only if there is none: an empty one is a mistake
+		if flags.NArg() > 2 {
+			argument = []byte(flags.Arg(2))
+		}
+		if string(argument) == "-" {
 			_, err = jsonl.Each(os.Stdin, "messages before it are posted", send)
-		} else if err = jsonl.Check(text); err != nil {
+		} else if err = jsonl.Check(argument); err != nil {
 			err = fmt.Errorf("the argument: %w", err)
 		} else {
-			err = send(text)
+			err = send(argument)
 		}
 		return errors.Join(err, c.Flush(ctx))
 	})
@@ -90,7 +95,7 @@ func listenCommand(keysDir *string) *cobra.Command {
 		p := &printer{left: *count, stop: stop}
 		l := c.Listener(actors.Fallback(p.print))
 		err := l.Listen(ctx, cmd.Flags().Arg(0), options...)
-		for err == nil {
+		for listening := err == nil; listening && (err == nil || errors.Is(err, client.ErrNoQuorum)); {
 			_, err = l.Wait(ctx, client.Filter{}, time.Hour) // Serve would leave out what is SyncOnly
 		}
 		if ctx.Err() != nil {
