@@ -61,6 +61,9 @@ var (
 			return nil
 		}),
 		actors.On(credits, func(t transfer) string { return t.To }, func(a *account, _ *actors.Context, t transfer) error {
+			if t.Sender == "nobody" {
+				return errors.New("it is from nobody")
+			}
 			a.note(t)
 			a.Balance += t.Amount
 			return nil
@@ -342,8 +345,9 @@ func TestEmitQueryAndDeadLettersOnTheCommandLine(t *testing.T) {
 		{[]string{"query", "account", "--key", "a", "--json", "Balance"}, false, `"values":{"Balance":-27021597764222979}`},
 		{[]string{"query", "account", "--key", "z", "Balance"}, true, `there is no account with key "z"`},
 		{[]string{"query", "account", "count"}, false, "node0  count     2"},
-		{[]string{"emit", "credits", file(`{"To":"` + strings.Repeat("k", 5000) + `"}`)}, false, ""},
-		{[]string{"deadletters"}, false, "a key of 5000 bytes"},
+		{[]string{"emit", "credits", file(`{"To":"` + strings.Repeat("k", 5000) + `"}`)}, true, "line 1: past a limit: a key of 5000 bytes"},
+		{[]string{"emit", "credits", file(`{"To":"k","Sender":"nobody"}`)}, false, ""},
+		{[]string{"deadletters"}, false, "it is from nobody"},
 		{[]string{"deadletters", "replay", "--all"}, false, "now has 1 dead letters"},
 		{[]string{"deadletters", "discard", "feed"}, true, `there is no dead letter "feed"`},
 		{[]string{"deadletters", "discard", "--all"}, false, "now has 0 dead letters"},

@@ -215,8 +215,8 @@ func TestQueuesOfOneNode(t *testing.T) {
 			}
 		}
 		const lines = "\ufeff{\"Number\": 1}\r\n\r\n{\"Number\":2}\n{oops\n"
-		expect(lines, false, []string{"post", "orders", "file", "-"}, "line 4", "not JSON", "the 2 messages before it")
-		expect("", false, []string{"post", "orders", "file", ""}, "the argument", "not JSON")
+		expect(lines, false, []string{"post", "orders", "file", "-"}, "line 4", "not one JSON value", "the 2 messages before it")
+		expect("", false, []string{"post", "orders", "file", ""}, "the argument", "not one JSON value")
 		expect("", true, []string{"post", "orders", "stop", "--priority", "--instance", "desk", "--from", "boss"})
 		expect("", true, []string{"queues", "--json"}, `"orders"`, `"waiting"`, "3")
 		expect("", true, []string{"listen", "orders", "--group", "g", "--count", "2"},

@@ -18,7 +18,9 @@ func TestOnceNothingIsLeftToChangeTheGridHasAQuorumWithoutTheNodesThatDrain(t *t
 		if voters == 3 && rapid.Bool().Draw(t, "a voter is away") {
 			members[1].healthy = false
 		}
-		count := func(is func(member) bool) int { return len(slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !is(m) })) }
+		count := func(is func(member) bool) int {
+			return len(slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !is(m) }))
+		}
 		stays := func(m member) bool { return m.healthy && !m.draining }
 		quorumOf := func(is func(member) bool) bool {
 			return count(func(m member) bool { return m.voter && is(m) }) > count(func(m member) bool { return m.voter })/2

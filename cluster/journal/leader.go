@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -42,7 +43,8 @@ func (j *Journal) announce() {
 
 // leader is what a node knows only while it leads.
 type leader struct {
-	wake chan struct{}
+	wake    chan struct{}
+	settled string // describes the last inputs for which the table was right; only lead uses it
 
 	mu        sync.Mutex
 	since     time.Time
@@ -89,6 +91,7 @@ func (j *Journal) lead() {
 		}
 		if r != current {
 			j.leader.reset()
+			j.leader.settled = ""
 			wake(j.hostSignal)
 			if j.await(func() raft.Future { return j.raft.Barrier(requestTimeout) }) != nil {
 				return
@@ -148,13 +151,27 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 			return false, nil // it has yet to find this leader
 		}
 	}
+	inputs := describe(table, living, stores)
+	if inputs == j.leader.settled {
+		return false, nil
+	}
 	next := placement.Next(table, living, stores)
 	if next == nil {
+		j.leader.settled = inputs
 		j.leader.release(table, living)
 		return false, nil
 	}
 	_, err = j.apply(&messages.Entry{Table: next})
 	return true, err
+}
+
+// describe sums up what placement depends on, which is far cheaper than finding that it has nothing to do.
+func describe(table *messages.Table, living []*messages.Presence, stores []string) string {
+	text := fmt.Appendln(nil, table.Version, stores)
+	for _, p := range living {
+		text = fmt.Appendln(text, p.Host.Id, p.Draining)
+	}
+	return string(text)
 }
 
 func (j *Journal) dead(ctx context.Context, h *messages.Host, silence time.Duration) bool {
