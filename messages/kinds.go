@@ -67,6 +67,9 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Crowded](),
 	reflect.TypeFor[Resume](),
 	reflect.TypeFor[Logs](),
+	reflect.TypeFor[Inspect](),
+	reflect.TypeFor[Inspection](),
+	reflect.TypeFor[Census](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {

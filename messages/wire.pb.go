@@ -3984,6 +3984,7 @@ type Sessions_Session struct {
 	Opened        int64                  `protobuf:"varint,11,opt,name=opened,proto3" json:"opened,omitempty"`
 	Attached      bool                   `protobuf:"varint,12,opt,name=attached,proto3" json:"attached,omitempty"`
 	Trouble       string                 `protobuf:"bytes,13,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	TaskNanos     int64                  `protobuf:"varint,30,opt,name=task_nanos,json=taskNanos,proto3" json:"task_nanos,omitempty"` // the recent average, or 0
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4107,6 +4108,13 @@ func (x *Sessions_Session) GetTrouble() string {
 		return x.Trouble
 	}
 	return ""
+}
+
+func (x *Sessions_Session) GetTaskNanos() int64 {
+	if x != nil {
+		return x.TaskNanos
+	}
+	return 0
 }
 
 var File_wire_proto protoreflect.FileDescriptor
@@ -4314,11 +4322,11 @@ const file_wire_proto_rawDesc = "" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\":\n" +
 	"\fListSessions\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\x12\x14\n" +
-	"\x05abort\x18\x02 \x01(\tR\x05abort\"\xdc\x03\n" +
+	"\x05abort\x18\x02 \x01(\tR\x05abort\"\xfb\x03\n" +
 	"\bSessions\x127\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1b.actorgrid.Sessions.SessionR\bsessions\x12\x16\n" +
 	"\x06shards\x18\x02 \x01(\rR\x06shards\x12\x16\n" +
-	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\xe6\x02\n" +
+	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\x85\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -4333,7 +4341,9 @@ const file_wire_proto_rawDesc = "" +
 	" \x03(\tR\x04warm\x12\x16\n" +
 	"\x06opened\x18\v \x01(\x03R\x06opened\x12\x1a\n" +
 	"\battached\x18\f \x01(\bR\battached\x12\x18\n" +
-	"\atrouble\x18\r \x01(\tR\atrouble\"\x89\x02\n" +
+	"\atrouble\x18\r \x01(\tR\atrouble\x12\x1d\n" +
+	"\n" +
+	"task_nanos\x18\x1e \x01(\x03R\ttaskNanos\"\x89\x02\n" +
 	"\x06Attach\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +

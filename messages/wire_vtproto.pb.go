@@ -2434,6 +2434,13 @@ func (m *Sessions_Session) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.TaskNanos != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.TaskNanos))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf0
+	}
 	if len(m.Trouble) > 0 {
 		i -= len(m.Trouble)
 		copy(dAtA[i:], m.Trouble)
@@ -4614,6 +4621,9 @@ func (m *Sessions_Session) SizeVT() (n int) {
 	l = len(m.Trouble)
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.TaskNanos != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.TaskNanos))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -11494,6 +11504,25 @@ func (m *Sessions_Session) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 			m.Trouble = stringValue
 			iNdEx = postIndex
+		case 30:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TaskNanos", wireType)
+			}
+			m.TaskNanos = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.TaskNanos |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

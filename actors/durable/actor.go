@@ -175,6 +175,10 @@ func (a *sessionActor) describe() *messages.Sessions_Session {
 	if !a.created || a.ending {
 		return nil
 	}
+	return a.entry()
+}
+
+func (a *sessionActor) entry() *messages.Sessions_Session {
 	l := a.ledger
 	entry := a.config.Entry(l.open)
 	if a.crew != nil {
@@ -190,6 +194,9 @@ func (a *sessionActor) describe() *messages.Sessions_Session {
 func (a *sessionActor) stop() {
 	a.ending = true
 	a.alarm.Stop()
+	if a.created {
+		a.config.Directory.Logbook.End(a.entry(), time.Now())
+	}
 	a.config.Directory.Remove(a.ctx)
 	if a.crew != nil {
 		a.crew.Leave(a.ctx)

@@ -107,6 +107,7 @@ func (b *batch) run(s *shard, part *messages.Part, row *messages.Row, deadline t
 	b.send()
 	row.Replies = append(row.Replies, b.conclude()...)
 	row.Offset, row.Steps = uint32(len(part.Packed)-len(rest)), row.Steps+uint32(len(b.steps))
+	s.noteHandled(len(b.steps))
 	b.reset()
 	return len(rest) == 0
 }

@@ -43,6 +43,7 @@ type kind struct {
 	behavior actors.Behavior // nil for a feed
 	// Until then its timers wait, because what they have emitted is piling up.
 	heldUntil time.Time
+	handled   int64 // deliveries, since the lane started
 }
 
 // rounds is a lane's exchange with the journal: one Commit at a time, while the next gathers.
@@ -88,6 +89,8 @@ func (l *lane) step(message messages.Message, clock func() time.Time) (out []mes
 		l.committed()
 	case *messages.Read:
 		l.read(m)
+	case *messages.Inspect:
+		l.out = append(l.out, l.census())
 	case *messages.Setup:
 		l.setup, l.batch.outlet.Limit = m, m.PayloadLimit
 	case *messages.Table:

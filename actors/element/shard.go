@@ -17,6 +17,7 @@ type shard struct {
 	volatile   bool
 	dropped    bool // what it has not released by now, it never will
 	handedOver bool
+	handled    int64 // deliveries
 
 	entries    map[string]*entry
 	rows       map[uint64]*messages.Row // by sender

@@ -121,7 +121,10 @@ func (r *router) Receive(ctx actor.Context) {
 		r.throttle(m)
 	case *messages.GetLayout:
 		r.subscribe(ctx, m)
+	case Inquiry:
+		r.life.takeCensus(m)
 	case tick:
+		r.life.census.hurry()
 		r.follow(ctx)
 		r.tellClients(ctx, false)
 		maps.DeleteFunc(r.paths, func(_ uint64, p path) bool { return time.Since(p.used) > pathLife })
@@ -253,6 +256,8 @@ func (r *router) fromLane(ctx actor.Context, lane int, message messages.Message)
 		r.reply(ctx, m.To, m)
 	case *messages.Reading:
 		r.reply(ctx, m.To, m)
+	case *messages.Census:
+		r.life.census.take(lane, m)
 	case *messages.Events:
 		m.From = r.life.host + uint64(lane)
 		r.routeEvents(ctx, m, true)

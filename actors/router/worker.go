@@ -32,6 +32,7 @@ type life struct {
 	epochs  map[uint64]uint64 // of the shards that it has been given
 	ctx     context.Context
 	cancel  context.CancelFunc
+	census  census
 
 	// The lanes' commits gather here while one is under way, and share the next log entry.
 	batcher   messages.Batcher

@@ -118,6 +118,7 @@ func (a *sessionActor) end(ctx actor.Context, err error) {
 
 func (a *sessionActor) stop(ctx actor.Context) {
 	a.alarm.Stop()
+	a.config.Directory.Logbook.End(a.describe(), time.Now())
 	a.config.Directory.Remove(ctx)
 	a.crew.Leave(ctx)
 	ctx.Unwatch(a.client)

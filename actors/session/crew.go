@@ -107,6 +107,7 @@ func (c *Crew) Act(ctx actor.Context, now time.Time, toClient func(messages.Mess
 			c.connect(ctx, action.Node, attach)
 		}
 		if action.Node == "" {
+			c.config.Directory.Logbook.note(c.open, action.Message, now)
 			toClient(action.Message)
 		} else if pool := c.pools[action.Node]; pool != nil {
 			ctx.Request(pool, action.Message)

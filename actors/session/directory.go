@@ -19,6 +19,8 @@ const surveyTime = 3 * time.Second
 type Directory struct {
 	// Shards is how many shards of durable sessions have theirs listed.
 	Shards atomic.Int32
+	// Logbook outlasts the actors.
+	Logbook Logbook
 
 	mu     sync.Mutex
 	actors map[string]listed // by ID
@@ -117,6 +119,7 @@ func (c *Config) Entry(open *messages.Open) *messages.Sessions_Session {
 // Describe adds what the session knows.
 func (s *Session) Describe(entry *messages.Sessions_Session) {
 	entry.Tally, entry.Version = s.tally.Copy(), s.history.Latest()
+	entry.TaskNanos = int64(s.pace.PerTask(0))
 	for _, h := range s.hosts {
 		if entry.Running += min(h.held, h.assigned.Count()); h.warm {
 			entry.Warm = append(entry.Warm, h.Name)

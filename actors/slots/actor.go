@@ -44,6 +44,7 @@ type poolActor struct {
 	alarm     *transport.Alarm
 	pool      *Pool
 	worker    *process.Worker // nil until needed
+	crashes   uint64
 	bySession map[string]*lease
 	byActor   map[actorKey]*lease
 }
@@ -110,6 +111,11 @@ func (a *poolActor) Receive(ctx actor.Context) {
 		if a.bySession[m.lease.attach.Session] == m.lease {
 			a.forget(m.lease)
 		}
+	case Inquiry:
+		use := a.pool.Use(m.Rows, now)
+		use.Crashes = a.crashes
+		m.Answer <- use
+		return
 	case *actor.Started:
 		a.post, a.alarm = transport.Poster(ctx), transport.NewAlarm(ctx)
 	case *actor.Stopping:
@@ -239,7 +245,7 @@ func (a *poolActor) workerEnded(ctx actor.Context, exit *process.Exit, now time.
 			a.orphan(ctx, l, fmt.Errorf("its worker does not start: %w", exit.Cause.Err()))
 		}
 	}
-	a.worker = nil
+	a.worker, a.crashes = nil, a.crashes+1
 	a.pool.Crashed(exit, now)
 }
 

@@ -62,6 +62,7 @@ type Pool struct {
 	instances map[uint64]*instance
 	lineages  map[lineageKey]*lineage
 	evictions evictions
+	timeline  timeline
 
 	lastInstance, lastRun uint64
 	decision              Decision
@@ -72,7 +73,7 @@ func NewPool(slots int) *Pool {
 	p := &Pool{
 		slots: make([]*run, slots), runs: map[uint64]*run{}, tenants: map[string]*tenant{},
 		shares:    shares{accounts: map[accountKey]*account{}, levels: map[int64]*level{}},
-		instances: map[uint64]*instance{}, lineages: map[lineageKey]*lineage{},
+		instances: map[uint64]*instance{}, lineages: map[lineageKey]*lineage{}, timeline: newTimeline(slots),
 	}
 	for slot := slots - 1; slot >= 0; slot-- {
 		p.free = append(p.free, uint32(slot))

@@ -65,6 +65,7 @@ func (p *Pool) unseat(r *run, busy time.Duration) {
 	}
 	r.lent, r.busy = true, r.busy+busy
 	r.tenant.account.unseat(r, busy)
+	p.timeline.add(r.slot, r.tenant.holder, r.since, r.since.Add(busy))
 	p.slots[r.slot] = nil
 	p.free = append(p.free, r.slot)
 }

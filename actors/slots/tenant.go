@@ -13,6 +13,7 @@ import (
 type tenant struct {
 	attachment
 	account   *account
+	holder    holder
 	lineage   *lineage
 	perSlot   bool
 	instances []*instance
@@ -48,7 +49,7 @@ type attachment struct {
 func (p *Pool) Attach(m *messages.Attach, perSlot bool, stored func(*messages.Data) bool) {
 	t := p.tenants[m.Session]
 	if t == nil {
-		t = &tenant{perSlot: perSlot, account: p.enrol(m)}
+		t = &tenant{perSlot: perSlot, account: p.enrol(m), holder: holderOf(m)}
 		p.tenants[m.Session] = t
 		p.join(t, m)
 	}
