@@ -49,6 +49,9 @@ func (n *Node) Address() string { return n.node.Config.Advertise }
 // HTTP is the bound address of the JSON interface, and the token that it wants.
 func (n *Node) HTTP() (address, token string) { return n.node.Config.HTTP, n.node.Config.HTTPToken }
 
+// Dashboard is a link to the dashboard, with the token in it. It is empty without Config.HTTP.
+func (n *Node) Dashboard() string { return n.node.Dashboard() }
+
 // S4 is the bound address for S4's drivers.
 func (n *Node) S4() string { return n.node.Config.S4 }
 

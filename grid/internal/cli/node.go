@@ -42,20 +42,21 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event, a message and a PE's state")
 	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
 	flags.Var((*byteSize)(&config.MaxQueue), "max-queue", "limit of the stored messages that wait for one listener or group")
-	flags.StringVar(&config.HTTP, "http", "", "`HOST:PORT` of the JSON interface (default: none)")
+	flags.StringVar(&config.HTTP, "http", "", "`HOST:PORT` of the dashboard, the metrics and the JSON interface (default: none)")
 	flags.StringVar(&config.HTTPToken, "http-token", "", "its bearer `token` (default: the one that the token command prints)")
 	flags.StringVar(&config.HTTPCert, "http-cert", "", "PEM `file` with a certificate, for HTTPS")
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM `file` with that certificate's key")
 	flags.StringVar(&config.S4, "s4", "", "`HOST:PORT` for S4's drivers, usually 127.0.0.1:2334 (default: none)")
 	flags.BoolVar(&config.S4Insecure, "s4-insecure", false, "let --s4, which has no authentication, bind beyond loopback")
 	logLevel := flags.String("log-level", "info", "`level` of the log: debug, info, warn or error")
+	logJSON := flags.Bool("log-json", false, "write the log as JSON, an object a line")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		level := hclog.LevelFromString(*logLevel)
 		if level == hclog.NoLevel {
 			return fmt.Errorf("--log-level is %q and must be debug, info, warn or error", *logLevel)
 		}
-		log := hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: level})
+		log := hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: level, JSONFormat: *logJSON})
 		defer runtime.KeepAlive(make([]byte, headroom))
 		if role := process.Role(); role != "" {
 			return process.ServeParent(node.Work(role, registry, log.Named(role)))
@@ -69,6 +70,9 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 		log.Info("node is up", "name", n.Config.Name, "address", n.Config.Advertise, "slots", n.Config.Slots, "data", n.Config.Data)
 		if n.Config.HTTP != "" || n.Config.S4 != "" {
 			log.Info("serving other languages", "http", n.Config.HTTP, "s4", n.Config.S4)
+		}
+		if n.Config.HTTP != "" {
+			log.Info("the dashboard is at " + n.Dashboard())
 		}
 		<-cmd.Context().Done()
 		log.Info("leaving the grid")

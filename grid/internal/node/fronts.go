@@ -91,12 +91,17 @@ func (n *Node) serveFronts(ctx context.Context, address, scratch string, identit
 	}
 	if f.s4Socket != nil {
 		f.adapter = s4.Serve(f.s4Socket, f.clients, c.Logger)
+		n.monitor.CountS4(f.adapter)
 	}
 	if f.httpSocket != nil {
+		n.monitor.Use(f.clients.Shared)
 		c.HTTPToken = cmp.Or(c.HTTPToken, identity.Token())
 		f.web = web.Serve(f.httpSocket, web.Config{
 			Token: c.HTTPToken, TLS: f.httpTLS, Clients: f.clients, Scratch: scratch, Log: c.Logger,
 			Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData},
+
+			Monitor:  n.monitor,
+			Draining: func() bool { return false },
 		})
 	}
 	return nil

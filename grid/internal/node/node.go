@@ -27,6 +27,7 @@ import (
 	"github.com/actorgrid/actorgrid/cluster/gossip"
 	"github.com/actorgrid/actorgrid/cluster/journal"
 	"github.com/actorgrid/actorgrid/cluster/transport"
+	"github.com/actorgrid/actorgrid/grid/internal/monitor"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -53,6 +54,7 @@ type Node struct {
 	Journal *journal.Journal
 
 	fronts   fronts
+	monitor  *monitor.Monitor
 	undo     []func() // in the order of setting up
 	stopping sync.Once
 }
@@ -147,12 +149,14 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 		Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Blobs: store, View: n.Gossip.View,
 		Limits: limits, Directory: &session.Directory{},
 	}}
+	n.monitor = monitor.New(sessions.Config, n.Journal)
+	n.onStop(n.monitor.Close)
 	hire := &messages.Hire{
 		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.Keys, WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
 	}
 
 	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
-		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions} }),
+		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions: sessions, monitor: n.monitor} }),
 		queue.ID: queue.Props(queue.Config{
 			Node: n.ID, Name: c.Name, Journal: n.Journal, Limit: c.MaxQueue, Log: log, Running: &running,
 			Sessions: func() *messages.Sessions { return sessions.Survey(&messages.ListSessions{}) },

@@ -7,12 +7,14 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors/durable"
 	"github.com/actorgrid/actorgrid/actors/session"
+	"github.com/actorgrid/actorgrid/grid/internal/monitor"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
 // reception answers clients, and is the parent of their session actors and relays.
 type reception struct {
 	sessions *durable.Config
+	monitor  *monitor.Monitor
 }
 
 func (r *reception) Receive(ctx actor.Context) {
@@ -23,6 +25,9 @@ func (r *reception) Receive(ctx actor.Context) {
 		if err := r.open(ctx, m); err != nil {
 			ctx.Request(ctx.Sender(), &messages.Ended{Error: messages.ToError(err)})
 		}
+	case *messages.Inspect:
+		root, asker := ctx.ActorSystem().Root, ctx.Sender()
+		go func() { root.Send(asker, r.monitor.Inspect(m)) }()
 	case *messages.ListSessions:
 		root, asker := ctx.ActorSystem().Root, ctx.Sender()
 		go func() { root.Send(asker, r.sessions.Survey(m)) }()

@@ -1,5 +1,5 @@
-// Package web is a node's HTTP port: the JSON interface for other languages. It
-// is a layer over package client, and knows nothing that a client could not ask.
+// Package web is a node's HTTP port: the JSON interface for other languages, which
+// is a layer over package client, and the dashboard, metrics and probes, which show what package monitor knows.
 package web
 
 import (
@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/actorgrid/actorgrid/grid/internal/clients"
+	"github.com/actorgrid/actorgrid/grid/internal/monitor"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -38,6 +39,9 @@ type Config struct {
 	Limits  *messages.Limits
 	Scratch string // a folder for request bodies that have come faster than they are used
 	Log     hclog.Logger
+
+	Monitor  *monitor.Monitor
+	Draining func() bool
 }
 
 // Server serves one port.
@@ -104,7 +108,7 @@ func (s *Server) routes() http.Handler {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(openAPI)
 	})
-	return s.guard(private)
+	return s.withMonitoring(private)
 }
 
 var errNoToken = errors.New("the request needs the grid's token, as in the header Authorization: Bearer TOKEN; the token command prints it")
