@@ -23,6 +23,7 @@ var rows = []row{
 	{name: "durable", unit: "tasks/s", ours: mapDurable, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
 	{name: "durable-detached", detailOf: "durable", unit: "tasks/s", ours: submitAndCollect, peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow)},
 	{name: "sessions", unit: "tasks/s", ours: amongIdleSessions(1000), peerName: "our tasks", peer: mapBytes(64, 4e6), atLeast: 0.8},
+	{name: "tasks-watched", unit: "tasks/s", ours: watched(mapBytes(64, 20e6)), peerName: "unwatched", peer: mapBytes(64, 20e6), atLeast: 0.97},
 	{name: "nested", unit: "forks/s", ours: forkRate},
 	{name: "recovery", unit: "s", ours: sessionRecovery, atMost: 0.5},
 	{name: "recovery-pes", detailOf: "recovery", unit: "s", ours: elementRecovery, atMost: 2},
@@ -30,6 +31,10 @@ var rows = []row{
 	{name: "events", unit: "events/s", ours: volatile.events(10e6, fewKeys), peerName: "Proto.Actor remote", peer: protoActorEvents, atLeast: 2},
 	{name: "events-durable", unit: "events/s", ours: durable.events(10e6, fewKeys), peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 20},
 	{name: "events-wide", unit: "events/s", ours: durable.events(3e6, manyKeys), peerName: "JetStream R3", peer: jetStreamRate(200e3, natsWindow), atLeast: 5},
+	{
+		name: "events-watched", unit: "events/s",
+		ours: ofElements(watched(volatile.events(40e6, fewKeys))), peerName: "unwatched", peer: volatile.events(40e6, fewKeys), atLeast: 0.97,
+	},
 	{name: "ask", unit: "asks/s", ours: volatile.asks(200e3), peerName: "NATS, callbacks", peer: natsPipelined, atLeast: 1},
 	{name: "ask-blocking", detailOf: "ask", unit: "asks/s", ours: volatile.asks(200e3), peerName: "NATS, Request", peer: natsConcurrentCalls},
 	{name: "ask-durable", unit: "asks/s", ours: durable.asks(50e3), peerName: "JetStream R3", peer: jetStreamRate(50e3, callers), atLeast: 1},
