@@ -72,6 +72,9 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Drain](),
 	reflect.TypeFor[Remove](),
 	reflect.TypeFor[Move](),
+	reflect.TypeFor[Inspect](),
+	reflect.TypeFor[Inspection](),
+	reflect.TypeFor[Census](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {

@@ -4249,6 +4249,7 @@ type Sessions_Session struct {
 	Trouble        string                 `protobuf:"bytes,13,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	Winding        bool                   `protobuf:"varint,14,opt,name=winding,proto3" json:"winding,omitempty"` // down, to leave a node that drains
 	ServiceVersion string                 `protobuf:"bytes,15,opt,name=service_version,json=serviceVersion,proto3" json:"service_version,omitempty"`
+	TaskNanos      int64                  `protobuf:"varint,30,opt,name=task_nanos,json=taskNanos,proto3" json:"task_nanos,omitempty"` // the recent average, or 0
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -4386,6 +4387,13 @@ func (x *Sessions_Session) GetServiceVersion() string {
 		return x.ServiceVersion
 	}
 	return ""
+}
+
+func (x *Sessions_Session) GetTaskNanos() int64 {
+	if x != nil {
+		return x.TaskNanos
+	}
+	return 0
 }
 
 var File_wire_proto protoreflect.FileDescriptor
@@ -4598,11 +4606,11 @@ const file_wire_proto_rawDesc = "" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\":\n" +
 	"\fListSessions\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\x12\x14\n" +
-	"\x05abort\x18\x02 \x01(\tR\x05abort\"\x9f\x04\n" +
+	"\x05abort\x18\x02 \x01(\tR\x05abort\"\xbe\x04\n" +
 	"\bSessions\x127\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1b.actorgrid.Sessions.SessionR\bsessions\x12\x16\n" +
 	"\x06shards\x18\x02 \x01(\rR\x06shards\x12\x16\n" +
-	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\xa9\x03\n" +
+	"\x06silent\x18\x03 \x03(\tR\x06silent\x1a\xc8\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -4619,7 +4627,9 @@ const file_wire_proto_rawDesc = "" +
 	"\battached\x18\f \x01(\bR\battached\x12\x18\n" +
 	"\atrouble\x18\r \x01(\tR\atrouble\x12\x18\n" +
 	"\awinding\x18\x0e \x01(\bR\awinding\x12'\n" +
-	"\x0fservice_version\x18\x0f \x01(\tR\x0eserviceVersion\"\xa5\x02\n" +
+	"\x0fservice_version\x18\x0f \x01(\tR\x0eserviceVersion\x12\x1d\n" +
+	"\n" +
+	"task_nanos\x18\x1e \x01(\x03R\ttaskNanos\"\xa5\x02\n" +
 	"\x06Attach\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
 	"\n" +
