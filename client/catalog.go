@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -47,7 +48,8 @@ func (c *Client) Catalog(ctx context.Context) (Catalog, error) {
 		pe := PEType{Name: t.Signature.Name, Class: t.Signature.Class, TTL: time.Duration(t.Signature.TtlNanos)}
 		for _, in := range t.Signature.Inputs {
 			pe.Streams = append(pe.Streams, in.Stream)
-			catalog.Streams[in.Stream] = StreamType{Class: in.Class, Type: in.Shape.Types[0].Name, Public: t.Signature.Feed || catalog.Streams[in.Stream].Public}
+			known := catalog.Streams[in.Stream]
+			catalog.Streams[in.Stream] = StreamType{Class: cmp.Or(in.Class, known.Class), Type: in.Shape.Types[0].Name, Public: t.Signature.Feed || known.Public}
 		}
 		for _, shard := range t.Shards[min(len(t.Shards), messages.KeyShards):] {
 			pe.Homes = append(pe.Homes, shard.Home)

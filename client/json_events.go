@@ -7,6 +7,7 @@ import (
 	"errors"
 	"iter"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -63,7 +64,7 @@ func (c *Client) Reject(ctx context.Context, e Injected, cause error) error {
 	if err != nil {
 		return err
 	}
-	queue := messages.InjectedQueue + e.Stream[:min(len(e.Stream), messages.MaxName-len(messages.InjectedQueue))]
+	queue := messages.InjectedQueue + strings.ToValidUTF8(e.Stream[:min(len(e.Stream), messages.MaxName-len(messages.InjectedQueue))], "")
 	payload := append(messages.AppendField(nil, messages.ToError(cause).Message), e.JSON...)
 	return s.enqueue(ctx, func() error {
 		s.deliver(messages.QueueShard(queue), messages.Reject, 0, queue, payload)
@@ -112,14 +113,18 @@ type emission struct {
 
 // chunk is consecutive events. Those of one stream and one kind are converted together.
 type chunk struct {
-	groups    []*group
+	groups    map[groupKey]*group
 	groupOf   []*group // by event
 	converted chan error
 }
 
+type groupKey struct {
+	stream  string
+	keyless bool
+}
+
 type group struct {
-	stream    string
-	keyless   bool
+	groupKey
 	texts     []byte
 	addressed []byte
 	failure   error // of all its events
@@ -131,7 +136,7 @@ func (e *emission) run(ctx context.Context, count int, event func(int) Injected)
 	var ahead []*chunk
 	for next := 0; next < count || len(ahead) > 0; {
 		if next < count && len(ahead) < chunksAhead {
-			c := &chunk{converted: make(chan error, 1)}
+			c := &chunk{groups: map[groupKey]*group{}, converted: make(chan error, 1)}
 			for size := 0; next < count && size < chunkBytes; next++ {
 				size += c.add(event(next), e.limit) + 1
 			}
@@ -155,14 +160,12 @@ func (c *chunk) add(e Injected, limit int64) (size int) {
 		c.groupOf = append(c.groupOf, &group{failure: err})
 		return 0
 	}
-	at := len(c.groups) - 1
-	for at >= 0 && (c.groups[at].stream != e.Stream || c.groups[at].keyless != e.Keyless) {
-		at--
+	key := groupKey{e.Stream, e.Keyless}
+	g := c.groups[key]
+	if g == nil {
+		g = &group{groupKey: key}
+		c.groups[key] = g
 	}
-	if at < 0 {
-		at, c.groups = len(c.groups), append(c.groups, &group{stream: e.Stream, keyless: e.Keyless})
-	}
-	g := c.groups[at]
 	g.texts, c.groupOf = messages.AppendField(g.texts, e.JSON), append(c.groupOf, g)
 	return len(e.JSON)
 }

@@ -61,13 +61,19 @@ func Serve(listener net.Listener, pool *clients.Pool, log hclog.Logger) *Adapter
 	return a
 }
 
-// Close stops reading, and gives what has been read until ctx ends to take effect.
+// Close reads what has come, and gives that until ctx ends to take effect.
 func (a *Adapter) Close(ctx context.Context) {
 	_ = a.listener.Close()
 	a.mu.Lock()
 	conns, sessions := a.conns, a.sessions
 	a.conns = nil
 	a.mu.Unlock()
+	draining, stop := context.WithTimeout(ctx, drainTime)
+	defer stop()
+	began := time.Now()
+	for _, s := range sessions {
+		s.drain(draining, began)
+	}
 	for conn := range conns {
 		_ = conn.SetReadDeadline(time.Now())
 	}

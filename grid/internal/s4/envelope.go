@@ -8,7 +8,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/actorgrid/actorgrid/messages"
 )
+
+// maxKeyFields bounds the fields in an envelope's key paths, since each costs a pass over its object.
+const maxKeyFields = 32
+
+// errBlank is a blank line of an injector's file, which is no event.
+var errBlank = errors.New("its object is blank")
 
 // envelope is an event or a request from a client.
 type envelope struct {
@@ -25,7 +33,7 @@ func parseEnvelope(frame []byte) (e envelope) {
 	if !utf8.ValidString(text) || !json.Valid(frame) || !gjson.Parse(text).IsObject() {
 		return envelope{object: text, fault: errors.New("the frame is not a JSON object in UTF-8")}
 	}
-	var keys gjson.Result
+	var keys, object gjson.Result
 	gjson.Parse(text).ForEach(func(name, value gjson.Result) bool {
 		switch name.Str {
 		case "stream":
@@ -35,19 +43,29 @@ func parseEnvelope(frame []byte) (e envelope) {
 		case "keys":
 			keys = value
 		case "object":
-			if e.object = value.Str; value.IsObject() {
-				e.object = value.Raw
-			}
+			object = value
 		}
 		return true
 	})
+	if e.object = withoutMark(object.Str); object.IsObject() {
+		e.object = object.Raw
+	}
 	switch e.keyless = keys.Type == gjson.Null; {
-	case e.stream == "" || e.class == "" || e.object == "":
+	case e.stream == "" || e.class == "" || (object.Type != gjson.String && !object.IsObject()):
 		e.object, e.fault = text, errors.New("the envelope needs a stream, a class and an object")
+	case len(e.stream) > messages.MaxName:
+		e.stream, e.fault = "", messages.CheckName("stream", e.stream)
+	case strings.TrimSpace(e.object) == "":
+		e.fault = errBlank
 	case !e.keyless && !e.isRequest():
 		e.fault = checkKeys(keys, gjson.Parse(e.object))
 	}
 	return e
+}
+
+// withoutMark drops the byte-order mark of an injector's file. Perl's injector sends each of its bytes as a character.
+func withoutMark(line string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(line, "\ufeff"), "\u00ef\u00bb\u00bf")
 }
 
 func (e *envelope) isRequest() bool { return strings.HasPrefix(e.stream, "#") }
@@ -58,9 +76,13 @@ func checkKeys(keys, object gjson.Result) (err error) {
 	if !keys.IsArray() {
 		return err
 	}
+	fields := 0
 	keys.ForEach(func(_, path gjson.Result) bool {
-		if err = nil; !reaches(object, path.Str) {
-			err = fmt.Errorf("its key %q is missing or null", path.Str)
+		err = nil
+		if fields += 1 + strings.Count(path.Str, "/"); fields > maxKeyFields {
+			err = fmt.Errorf("its keys name more than %d fields", maxKeyFields)
+		} else if !reaches(object, path.Str) {
+			err = fmt.Errorf("its key %.200q is missing or null", path.Str)
 		}
 		return err == nil
 	})

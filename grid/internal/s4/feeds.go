@@ -9,6 +9,9 @@ import (
 	"github.com/actorgrid/actorgrid/client"
 )
 
+// subscribeTime is how long a handshake waits for its public streams.
+const subscribeTime = 5 * time.Second
+
 // feed is the adapter's one subscription to a public stream.
 type feed struct {
 	stop  context.CancelFunc
@@ -47,7 +50,7 @@ func (a *Adapter) setSessions(sessions []*session) {
 
 // subscribe has a feed for each public stream that some session reads, and for no other.
 func (a *Adapter) subscribe(ctx context.Context, fresh bool) {
-	ctx, cancel := context.WithTimeout(ctx, precedence)
+	ctx, cancel := context.WithTimeout(ctx, subscribeTime)
 	defer cancel()
 	a.mu.Lock()
 	wanted := len(a.feeds) > 0 || slices.ContainsFunc(a.sessions, func(s *session) bool { return s.readMode == "select" || s.readMode == "all" })

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ type terms struct {
 	uuid             string
 	readMode         string
 	writes           bool
-	include, exclude []string
+	include, exclude map[string]bool // sets, since every public event is looked up in them
 }
 
 // parseTerms fails with the reasons that drivers know.
@@ -65,16 +66,25 @@ func parseTerms(frame []byte) (t terms, err error) {
 	case t.readMode == "select" && !include.IsArray() && !exclude.IsArray():
 		return t, errors.New("missing readInclude and readExclude")
 	}
-	t.include, t.exclude = texts(include), texts(exclude)
+	t.include, t.exclude = setOf(include), setOf(exclude)
 	return t, nil
 }
 
-// texts takes numbers as text, as S4 does.
-func texts(list gjson.Result) (all []string) {
-	for _, item := range list.Array() {
-		all = append(all, item.String())
+func setOf(list gjson.Result) map[string]bool {
+	set := map[string]bool{}
+	for name := range texts(list) {
+		set[name] = true
 	}
-	return all
+	return set
+}
+
+// texts takes numbers as text, as S4 does.
+func texts(list gjson.Result) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if list.Type != gjson.Null {
+			list.ForEach(func(_, item gjson.Result) bool { return yield(item.String()) })
+		}
+	}
 }
 
 // reads reports whether the session gets a public stream.
@@ -82,5 +92,5 @@ func (t *terms) reads(stream string) bool {
 	if t.readMode != "select" {
 		return t.readMode == "all"
 	}
-	return (len(t.include) == 0 || slices.Contains(t.include, stream)) && !slices.Contains(t.exclude, stream)
+	return (len(t.include) == 0 || t.include[stream]) && !t.exclude[stream]
 }

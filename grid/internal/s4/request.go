@@ -22,6 +22,9 @@ const (
 	wrapperClass     = "io.s4.processor.PrototypeWrapper"
 	noGetterClass    = "io.s4.util.MethodInvoker$NoGetterException"
 	nullTarget       = "java.lang.Exception: Null Target"
+
+	// maxItems bounds a request's lists, since each query takes the time of a slot that others share.
+	maxItems = 1024
 )
 
 // request is as a response repeats it.
@@ -50,7 +53,7 @@ func parseRequest(e envelope, requester string) (*request, error) {
 	single := sameClass(e.class, singlePERequest)
 	object := gjson.Parse(e.object)
 	if !single && !sameClass(e.class, prototypeRequest) {
-		return nil, fmt.Errorf("a control stream takes only requests, and its class is %q", e.class)
+		return nil, fmt.Errorf("a control stream takes only requests, and its class is %.200q", e.class)
 	}
 	if !json.Valid([]byte(e.object)) || !object.IsObject() {
 		return nil, errors.New("the request is not a JSON object")
@@ -60,15 +63,26 @@ func parseRequest(e envelope, requester string) (*request, error) {
 		return nil, errors.New("the request has no rinfo, so it asks for no response")
 	}
 	r := &request{
-		Query: append([]string{}, texts(object.Get("query"))...), class: e.class,
+		class:  e.class,
 		Return: returnInfo{Requester: requester, ID: info.Get("id").Int(), Stream: responseStream, Partition: info.Get("partition").Int()},
 	}
-	if single {
-		if r.Target = texts(object.Get("target")); len(r.Target) == 0 {
-			return nil, errors.New("the request has no target")
+	var err error
+	if r.Query, err = listOf(object, "query"); err == nil && single {
+		if r.Target, err = listOf(object, "target"); err == nil && len(r.Target) == 0 {
+			err = errors.New("the request has no target")
 		}
 	}
-	return r, nil
+	return r, err
+}
+
+func listOf(object gjson.Result, name string) ([]string, error) {
+	list := []string{}
+	for item := range texts(object.Get(name)) {
+		if list = append(list, item); len(list) > maxItems {
+			return nil, fmt.Errorf("the request's %s has more than %d items", name, maxItems)
+		}
+	}
+	return list, nil
 }
 
 // answer has each PE type whose name starts the control stream's respond. It returns why none has.
@@ -192,6 +206,9 @@ func (s *session) askPE(pe client.PEType, r *request) ([]*response, error) {
 func (s *session) findPE(pe client.PEType, key string, properties []string) (client.Answer, error) {
 	ctx, c := s.adapter.ctx, s.adapter.clients.Shared
 	answer, err := c.QueryPE(ctx, pe.Name, key, properties...)
+	if errors.Is(err, client.ErrLimit) { // no PE has so long a key
+		return client.Answer{Missing: true}, nil
+	}
 	for i := 0; key == "*" && err == nil && answer.Missing && i < len(pe.Homes); i++ {
 		answer, err = c.QueryPE(ctx, pe.Name, pe.Homes[i], properties...)
 	}

@@ -2,13 +2,11 @@ package s4
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,12 +15,12 @@ import (
 )
 
 const (
-	// precedence is how long a session waits for what came before it to settle.
-	precedence = 2 * time.Second
-	// quiet is how long a connection must have had nothing to read for all that it sent earlier to have come.
-	quiet     = 2 * time.Millisecond
 	retryTime = 500 * time.Millisecond
+	// maxStreams bounds what a session remembers of them.
+	maxStreams = 256
 )
+
+var errReadOnly = errors.New("its session has writeMode disabled")
 
 // session is a driver's second connection. One goroutine reads it, one acts on what has been read, and one writes.
 type session struct {
@@ -32,13 +30,8 @@ type session struct {
 	out      *outbox
 	finished chan struct{} // closed when all that it has sent has taken effect
 
-	waitingSince atomic.Int64 // for bytes, in Unix nanoseconds; 0 while it is not
-	unhandled    atomic.Int64 // envelopes
-
-	// Its client is borrowed for its first event. Others lock it to wait for those.
-	mu        sync.RWMutex
-	client    *client.Client
-	unsettled atomic.Bool
+	progress
+	client atomic.Pointer[client.Client] // borrowed for its first event
 
 	streams map[string]bool // that it has sent to
 }
@@ -62,55 +55,62 @@ func (s *session) serve(reader *bufio.Reader) {
 	a.setSessions(append(slices.Clone(a.sessions), s))
 	a.mu.Unlock()
 	defer s.finish()
-	if closing {
-		return
-	}
-	if s.readMode == "select" || s.readMode == "all" {
+	if !closing && (s.readMode == "select" || s.readMode == "all") {
 		a.subscribe(a.ctx, true) // before the client hears that it is connected
 	}
-	a.running.Go(s.out.run)
-	if !s.writes { // S4 reads no more, so it does not hear a goodbye either
-		_, _ = io.Copy(io.Discard, reader)
+	if a.running.Go(s.out.run); closing {
 		return
 	}
 
 	intake := jsonl.NewIntake[envelope]()
-	a.running.Go(func() {
-		defer intake.Close()
-		for {
-			frame, err := readFrame(reader)
-			if errors.Is(err, errFrameTooLong) {
-				a.warn("closing an S4 client's connection", "error", err)
-			}
-			if err != nil || len(frame) == 0 {
-				return
-			}
-			if s.unhandled.Add(1); !intake.Add(a.ctx, parseEnvelope(frame), len(frame)) {
-				return
-			}
-		}
-	})
+	a.running.Go(func() { s.receive(reader, intake) })
 	for batch := range intake.Batches(a.ctx) {
 		s.handle(batch)
-		s.unhandled.Add(-int64(len(batch)))
+		s.handled.Add(int64(len(batch)))
 	}
 }
 
+func (s *session) receive(reader *bufio.Reader, intake *jsonl.Intake[envelope]) {
+	defer intake.Close()
+	defer s.ended.Store(true)
+	add := func(e envelope, size int) bool {
+		s.received.Add(1)
+		return intake.Add(s.adapter.ctx, e, size)
+	}
+	for {
+		frame, err := readFrame(reader)
+		if errors.Is(err, errFrameTooLong) {
+			add(envelope{fault: err}, 0)
+		}
+		if err != nil || (len(frame) == 0 && s.writes) { // S4 does not hear the goodbye of one that cannot write
+			return
+		}
+		if len(frame) == 0 {
+			continue
+		}
+		e := parseEnvelope(frame)
+		if !s.writes {
+			e.fault = errReadOnly
+		}
+		if !errors.Is(e.fault, errBlank) && !add(e, len(frame)) {
+			return
+		}
+	}
+}
+
+// finish closes the connection last, so that a client that waits for that knows that its events have taken effect.
 func (s *session) finish() {
 	a := s.adapter
-	s.out.finish(a.ctx)
-	s.settle(a.ctx)
-	s.mu.Lock()
-	if s.client != nil {
-		s.insist(func() error { return s.client.Flush(a.ctx) })
-		_ = a.clients.Return(a.ctx, s.client) // insist has said why it cannot flush
-		s.client = nil
+	s.followItself()
+	if c := s.client.Swap(nil); c != nil {
+		s.insist(func() error { return c.Flush(a.ctx) })
+		_ = a.clients.Return(a.ctx, c) // insist has said why it cannot flush
 	}
-	s.mu.Unlock()
-	_ = s.conn.Close()
 	a.mu.Lock()
 	a.setSessions(slices.DeleteFunc(slices.Clone(a.sessions), func(other *session) bool { return other == s }))
 	a.mu.Unlock()
+	s.out.finish(a.ctx)
+	_ = s.conn.Close()
 	close(s.finished)
 }
 
@@ -130,66 +130,22 @@ func (s *session) insist(try func() error) bool {
 	return false
 }
 
-// settle waits, for a while, for all that the session's events have caused.
-func (s *session) settle(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, precedence)
-	defer cancel()
-	if !s.mu.TryRLock() { // it is finishing, and has settled
-		return
-	}
-	defer s.mu.RUnlock()
-	if s.client != nil && s.unsettled.Load() {
-		_ = s.client.Settle(ctx) // what is late only comes out of order, as it could in S4
-	}
-}
-
-// followOthers lets what earlier sessions have sent take effect. Injectors exit
-// without waiting, and the next one expects to come after them.
-func (s *session) followOthers() {
-	a := s.adapter
-	ctx, cancel := context.WithTimeout(a.ctx, precedence)
-	defer cancel()
-	a.mu.Lock()
-	earlier := a.sessions[:slices.Index(a.sessions, s)]
-	a.mu.Unlock()
-	for _, other := range earlier {
-		for other.writes && !other.caughtUp() && ctx.Err() == nil {
-			time.Sleep(quiet)
-		}
-		other.settle(ctx)
-	}
-}
-
-func (s *session) caughtUp() bool {
-	select {
-	case <-s.finished:
-		return true
-	default:
-		since := s.waitingSince.Load()
-		return since != 0 && time.Since(time.Unix(0, since)) >= quiet && s.unhandled.Load() == 0
-	}
-}
-
 // handle keeps requests in their place among the events. The first event for a
 // stream waits for those before it too, which may be on their way to the same PEs by another path.
 func (s *session) handle(batch []envelope) {
 	from := 0
 	for i, e := range batch {
-		if s.streams[e.stream] && !e.isRequest() {
+		if e.fault != nil || (!e.isRequest() && (s.streams[e.stream] || len(s.streams) >= maxStreams)) {
 			continue
 		}
 		s.inject(batch[from:i])
 		if from = i; len(s.streams) == 0 {
 			s.followOthers()
 		}
-		if e.isRequest() || len(s.streams) < maxStreams {
-			s.settle(s.adapter.ctx)
-			s.unsettled.Store(false)
+		if s.followItself(); len(s.streams) < maxStreams {
+			s.streams[strings.Clone(e.stream)] = true // the name is a part of its frame
 		}
-		if len(s.streams) < maxStreams {
-			s.streams[e.stream] = true
-		}
-		if e.isRequest() && e.fault == nil {
+		if e.isRequest() {
 			if batch[i].fault = s.answer(e); batch[i].fault == nil {
 				from++
 			}
@@ -198,15 +154,12 @@ func (s *session) handle(batch []envelope) {
 	s.inject(batch[from:])
 }
 
-// maxStreams bounds what a session remembers of them.
-const maxStreams = 256
-
 func (s *session) inject(envelopes []envelope) {
 	a := s.adapter
 	if len(envelopes) == 0 || !s.insist(s.borrow) {
 		return
 	}
-	s.unsettled.Store(true)
+	defer s.injected.Add(int64(len(envelopes)))
 	a.Events.Add(int64(len(envelopes)))
 	var catalog client.Catalog
 	s.insist(func() (err error) {
@@ -218,7 +171,7 @@ func (s *session) inject(envelopes []envelope) {
 	for i := range envelopes {
 		e := &envelopes[i]
 		if class := catalog.Streams[e.stream].Class; e.fault == nil && class != "" && !sameClass(class, e.class) {
-			e.fault = fmt.Errorf("its class is %q, and that of the stream is %q", e.class, class)
+			e.fault = fmt.Errorf("its class is %.200q, and that of the stream is %q", e.class, class)
 		}
 		if e.fault != nil {
 			s.reject(e, e.fault)
@@ -227,20 +180,18 @@ func (s *session) inject(envelopes []envelope) {
 		events, sources = append(events, client.Injected{Stream: e.stream, JSON: []byte(e.object), Keyless: e.keyless}), append(sources, e)
 	}
 	s.insist(func() error {
-		done, err := s.client.Inject(a.ctx, events, func(i int, cause error) { s.reject(sources[i], cause) })
+		done, err := s.client.Load().Inject(a.ctx, events, func(i int, cause error) { s.reject(sources[i], cause) })
 		events, sources = events[done:], sources[done:]
 		return err
 	})
 }
 
 func (s *session) borrow() error {
-	if s.client != nil {
+	if s.client.Load() != nil {
 		return nil
 	}
 	c, err := s.adapter.clients.Borrow(s.adapter.ctx)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.client = c
+	s.client.Store(c)
 	return err
 }
 
@@ -249,6 +200,6 @@ func (s *session) reject(e *envelope, cause error) {
 	a.Rejected.Add(1)
 	a.warn("what an S4 client has sent goes to the dead letters", "stream", e.stream, "error", cause, "so_far", a.Rejected.Load())
 	s.insist(func() error {
-		return s.client.Reject(a.ctx, client.Injected{Stream: e.stream, JSON: []byte(e.object)}, cause)
+		return s.client.Load().Reject(a.ctx, client.Injected{Stream: e.stream, JSON: []byte(e.object)}, cause)
 	})
 }
