@@ -38,9 +38,15 @@ func Lines(input io.Reader) iter.Seq[Line] {
 		failing := &failureNote{Reader: asText(input)}
 		scanner := bufio.NewScanner(failing)
 		scanner.Buffer(make([]byte, 64<<10), messages.MaxPayloadSetting)
-		// A line that a broken connection has cut short may be another value, as 12 is of 123.
+		searched := 0 // of the line in hand, which would otherwise be searched anew after each read
 		scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-			return bufio.ScanLines(data, atEOF && !failing.failed)
+			// A line that a broken connection has cut short may be another value, as 12 is of 123.
+			if bytes.IndexByte(data[searched:], '\n') < 0 && (!atEOF || failing.failed) {
+				searched = len(data)
+				return 0, nil, nil
+			}
+			searched = 0
+			return bufio.ScanLines(data, atEOF)
 		})
 		number := 1
 		for ; scanner.Scan(); number++ {

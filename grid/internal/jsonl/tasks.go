@@ -2,7 +2,6 @@ package jsonl
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"sort"
 	"strconv"
@@ -32,7 +31,7 @@ func (t *Tasks) All(yield func([]byte) bool) {
 		if number := int64(l.Number); l.Err != nil || number != expected {
 			t.mu.Lock()
 			if t.shifts = append(t.shifts, shift{t.count.Load(), number}); l.Err != nil {
-				t.err = fmt.Errorf("line %d: %w; only the lines before it have run", l.Number, l.Err)
+				t.err = &LineError{Line: l.Number, Before: int(t.count.Load()), Done: "tasks before it have run", Err: l.Err}
 			}
 			t.mu.Unlock()
 		}

@@ -32,7 +32,7 @@ func (s *Server) emit(x *exchange) error {
 		Emitted int `json:"emitted"`
 	}
 	err = s.borrowing(x.ctx, func(c *client.Client) (err error) {
-		if reply.Emitted, err = jsonl.Emit(x.ctx, c, x.request.PathValue("stream"), x.request.Body); err == nil && settle {
+		if reply.Emitted, err = jsonl.Emit(x.ctx, c, x.request.PathValue("stream"), &x.body); err == nil && settle {
 			err = c.Settle(x.ctx)
 		}
 		return err

@@ -2,15 +2,19 @@ package web
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,6 +32,7 @@ type exchange struct {
 	w       http.ResponseWriter
 	request *http.Request
 	query   url.Values
+	body    body
 
 	mu       sync.Mutex
 	lines    *bufio.Writer // set once the response streams
@@ -74,26 +79,41 @@ func statusOf(err error) int {
 // handler reports an error by the status, or in a last line if the response has begun.
 func handler(serve func(*exchange) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{ctx: r.Context(), w: w, request: r}
+		x := &exchange{ctx: r.Context(), w: w, request: r, body: body{source: r.Body}}
+		x.body.ended.Store(r.ContentLength == 0)
+		control := http.NewResponseController(w)
+		_ = control.EnableFullDuplex() // HTTP/2 always is
 		var err error
 		if x.query, err = url.ParseQuery(r.URL.RawQuery); err == nil {
 			err = serve(x)
 		}
+		early := !x.body.ended.Load()
+		if early {
+			defer x.body.discard(control)()
+		}
 		if err != nil && x.lines == nil {
+			if early {
+				w.Header().Set("Connection", "close")
+			}
 			writeJSON(w, statusOf(err), failureOf(err))
 		} else if err != nil {
 			text, _ := json.Marshal(failureOf(err)) // it always encodes
 			_ = x.line(text)
 		}
-		x.flush(true)
+		if x.flush(true); early {
+			_ = control.Flush() // a client that is still sending may be reading too
+		}
 	}
 }
 
 // writeJSON cannot fail but for a client that has gone.
 func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+	var text bytes.Buffer
+	_ = json.NewEncoder(&text).Encode(value)
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(text.Len())) // so that it is whole before the request is
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value)
+	_, _ = text.WriteTo(w)
 }
 
 func (x *exchange) reply(value any, err error) error {
@@ -105,9 +125,12 @@ func (x *exchange) reply(value any, err error) error {
 
 // parameters refuses any but the known ones, since a misspelt one would pass for its default.
 func (x *exchange) parameters(known ...string) error {
-	for name := range x.query {
+	for name, values := range x.query {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("there is no parameter %q; this request has %q", name, known)
+			return fmt.Errorf("there is no parameter %q; this request takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+		if len(values) > 1 && name != "property" {
+			return fmt.Errorf("parameter %s is given %d times", name, len(values))
 		}
 	}
 	return nil
@@ -141,7 +164,7 @@ func (x *exchange) document(limit int64) ([]byte, error) {
 	if x.request.ContentLength > limit {
 		return nil, fmt.Errorf("%w: the body has %d bytes, and the limit is %d", client.ErrLimit, x.request.ContentLength, limit)
 	}
-	text, err := jsonl.Document(http.MaxBytesReader(x.w, x.request.Body, limit))
+	text, err := jsonl.Document(http.MaxBytesReader(x.w, io.NopCloser(&x.body), limit))
 	if err != nil {
 		return nil, fmt.Errorf("the body: %w", err)
 	}
@@ -155,7 +178,9 @@ func decode[T any](x *exchange, limit int64) (value T, err error) {
 		return value, nil
 	}
 	if err == nil {
-		value, err = new(codec.JSON[T]).Decode(text)
+		if value, err = new(codec.JSON[T]).Decode(text); err != nil {
+			err = fmt.Errorf("the body: %w", err)
+		}
 	}
 	return value, err
 }

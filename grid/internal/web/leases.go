@@ -41,7 +41,7 @@ func (l *leases[T]) add(value T) (id string, err error) {
 	}
 	defer l.mu.Unlock()
 	id = rand.Text()
-	l.held[id] = &lease[T]{value: value, expiry: time.AfterFunc(l.life, func() { _ = l.remove(id) })}
+	l.held[id] = &lease[T]{value: value, expiry: time.AfterFunc(l.life, func() { l.expire(id) })}
 	return id, nil
 }
 
@@ -66,6 +66,19 @@ func (l *leases[T]) use(id string) (value T, done func(), err error) {
 			held.expiry.Reset(l.life)
 		}
 	}, nil
+}
+
+// expire spares a value that a request has taken just as its time was up.
+func (l *leases[T]) expire(id string) {
+	l.mu.Lock()
+	held := l.held[id]
+	if held == nil || held.users > 0 {
+		l.mu.Unlock()
+		return
+	}
+	delete(l.held, id)
+	l.mu.Unlock()
+	_ = held.value.close() // there is nobody to tell
 }
 
 func (l *leases[T]) remove(id string) error {

@@ -61,7 +61,7 @@ func (s *Server) post(x *exchange) error {
 		Posted int `json:"posted"`
 	}
 	err = s.borrowing(ctx, func(c *client.Client) (err error) {
-		reply.Posted, err = jsonl.Each(x.request.Body, "messages before it are posted", func(text []byte) error {
+		reply.Posted, err = jsonl.Each(&x.body, "messages before it are posted", func(text []byte) error {
 			return client.Send(ctx, c, to, procedure, text, flags)
 		})
 		return err

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
-	"net/http"
 	"time"
 
 	"github.com/actorgrid/actorgrid/client"
@@ -68,6 +67,9 @@ func (s *Server) openSession(x *exchange) error {
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
+	if request.Service == "" {
+		return errors.New(`name the service, as in {"service":"pricer"}`)
+	}
 	opening, err := client.OpenJSON(x.ctx, s.config.Clients.Shared, request.Service, request.Common, request.options()...)
 	if err != nil {
 		return err
@@ -89,14 +91,17 @@ func (s *Server) listSessions(x *exchange) error {
 }
 
 func (s *Server) update(x *exchange) error {
+	replace, err := x.flag("replace")
+	if err = cmp.Or(x.parameters("replace"), err); err != nil {
+		return err
+	}
 	open, done, err := s.sessions.use(x.request.PathValue("session"))
 	if err != nil {
 		return err
 	}
 	defer done()
-	replace, flagErr := x.flag("replace")
 	text, err := x.document(s.config.Limits.CommonData)
-	if err = cmp.Or(x.parameters("replace"), flagErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	change := open.Update
@@ -110,22 +115,21 @@ func (s *Server) update(x *exchange) error {
 }
 
 func (s *Server) runTasks(x *exchange) error {
+	unordered, err := x.flag("unordered")
+	if err = cmp.Or(x.parameters("unordered"), err); err != nil {
+		return err
+	}
 	open, done, err := s.sessions.use(x.request.PathValue("session"))
 	if err != nil {
 		return err
 	}
 	defer done()
-	unordered, err := x.flag("unordered")
-	if err = cmp.Or(x.parameters("unordered"), err); err != nil {
-		return err
-	}
 	if open.durable {
 		return storeTasks(x, open)
 	}
-	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 always is
-	body := x.spool(s.config.Scratch)
-	defer body.close()
-	tasks, run := &jsonl.Tasks{Input: body}, open.Map
+	input := newSpool(&x.body, s.config.Scratch)
+	defer input.close()
+	tasks, run := &jsonl.Tasks{Input: input}, open.Map
 	if unordered {
 		run = open.MapUnordered
 	}
@@ -134,7 +138,7 @@ func (s *Server) runTasks(x *exchange) error {
 
 // storeTasks does not wait for results, which a broken connection would have collected and lost.
 func storeTasks(x *exchange, open *session) error {
-	count, err := jsonl.Each(x.request.Body, "tasks before it are submitted", func(text []byte) error {
+	count, err := jsonl.Each(&x.body, "tasks before it are submitted", func(text []byte) error {
 		_, err := open.Submit(x.ctx, text)
 		return err
 	})

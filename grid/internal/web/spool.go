@@ -4,20 +4,21 @@ import (
 	"bytes"
 	"cmp"
 	"io"
-	"net/http"
 	"os"
 	"sync"
-	"time"
 )
 
-// spoolMemory of a body waits in memory. The rest waits in a file.
-const spoolMemory = 8 << 20
+const (
+	// spoolMemory of a body waits in memory. The rest waits in a file.
+	spoolMemory = 8 << 20
+	// Past spoolFile the sender waits, so that an endless one cannot fill the disk that the journal is on.
+	spoolFile = 1 << 30
+)
 
 // spool reads a request's body as fast as it comes. Most clients read nothing until
 // they have sent it all, so a body that waited for its results to be written would wait for ever.
 type spool struct {
-	dir  string
-	stop func() // interrupts the reading of the body, and waits for its end
+	dir string
 
 	mu            sync.Mutex
 	changed       *sync.Cond
@@ -27,30 +28,20 @@ type spool struct {
 	err           error
 }
 
-func (x *exchange) spool(dir string) *spool {
+func newSpool(body io.Reader, dir string) *spool {
 	s := &spool{dir: dir}
 	s.changed = sync.NewCond(&s.mu)
-	ended := make(chan struct{})
 	go func() {
-		defer close(ended)
-		_, err := io.Copy(s, x.request.Body)
+		_, err := io.Copy(s, body)
 		s.end(err)
 	}()
-	s.stop = func() {
-		select {
-		case <-ended:
-		default:
-			_ = http.NewResponseController(x.w).SetReadDeadline(time.Now())
-			<-ended
-		}
-	}
 	return s
 }
 
 func (s *spool) end(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.err = cmp.Or(err, io.EOF)
+	s.err = cmp.Or(s.err, err, io.EOF)
 	s.changed.Broadcast()
 }
 
@@ -58,6 +49,12 @@ func (s *spool) Write(p []byte) (n int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.changed.Broadcast()
+	for s.written >= spoolFile && s.read < s.written && s.err == nil {
+		s.changed.Wait()
+	}
+	if s.err != nil {
+		return 0, s.err
+	}
 	if s.read == s.written {
 		if s.read, s.written = 0, 0; s.memory.Len() < spoolMemory {
 			return s.memory.Write(p)
@@ -86,12 +83,15 @@ func (s *spool) Read(p []byte) (int, error) {
 		return 0, s.err
 	}
 	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.written-s.read)], s.read)
-	s.read += int64(n)
+	if s.read += int64(n); s.read == s.written {
+		s.changed.Broadcast()
+	}
 	return n, err
 }
 
+// close leaves the rest of the body to the exchange.
 func (s *spool) close() {
-	s.stop()
+	s.end(os.ErrClosed)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.file != nil { // the node empties its scratch folder if this fails
