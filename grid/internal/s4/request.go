@@ -86,19 +86,14 @@ func listOf(object gjson.Result, name string) ([]string, error) {
 }
 
 // answer has each PE type whose name starts the control stream's respond. It returns why none has.
-func (s *session) answer(e envelope) error {
-	a := s.adapter
+func (s *session) answer(e envelope, catalog client.Catalog) error {
 	r, err := parseRequest(e, s.uuid)
 	if err != nil {
 		return err
 	}
-	catalog, err := a.types(a.ctx, false)
-	if err != nil {
-		return err
-	}
-	answered := false
+	name, answered := strings.ToLower(e.stream[1:]), false
 	for _, pe := range catalog.PEs {
-		if !strings.HasPrefix(strings.ToLower(e.stream[1:]), strings.ToLower(pe.Name)) {
+		if !strings.HasPrefix(name, strings.ToLower(pe.Name)) {
 			continue
 		}
 		ask := s.askPrototypes

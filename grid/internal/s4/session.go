@@ -14,11 +14,7 @@ import (
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
 
-const (
-	retryTime = 500 * time.Millisecond
-	// maxStreams bounds what a session remembers of them.
-	maxStreams = 256
-)
+const retryTime = 500 * time.Millisecond
 
 var errReadOnly = errors.New("its session has writeMode disabled")
 
@@ -33,7 +29,8 @@ type session struct {
 	progress
 	client atomic.Pointer[client.Client] // borrowed for its first event
 
-	streams map[string]bool // that it has sent to
+	begun   bool            // it has followed the others
+	streams map[string]bool // of the grid, that it has sent to
 }
 
 func newSession(a *Adapter, conn net.Conn) *session {
@@ -133,39 +130,37 @@ func (s *session) insist(try func() error) bool {
 // handle keeps requests in their place among the events. The first event for a
 // stream waits for those before it too, which may be on their way to the same PEs by another path.
 func (s *session) handle(batch []envelope) {
+	var catalog client.Catalog
+	s.insist(func() (err error) {
+		catalog, err = s.adapter.types(s.adapter.ctx, false)
+		return err
+	})
 	from := 0
 	for i, e := range batch {
-		if e.fault != nil || (!e.isRequest() && (s.streams[e.stream] || len(s.streams) >= maxStreams)) {
+		if _, read := catalog.Streams[e.stream]; e.fault != nil || (!e.isRequest() && (!read || s.streams[e.stream])) {
 			continue
 		}
-		s.inject(batch[from:i])
-		if from = i; len(s.streams) == 0 {
+		s.inject(batch[from:i], catalog)
+		if from = i; !s.begun {
+			s.begun = true
 			s.followOthers()
 		}
-		if s.followItself(); len(s.streams) < maxStreams {
+		if s.followItself(); !e.isRequest() {
 			s.streams[strings.Clone(e.stream)] = true // the name is a part of its frame
-		}
-		if e.isRequest() {
-			if batch[i].fault = s.answer(e); batch[i].fault == nil {
-				from++
-			}
+		} else if batch[i].fault = s.answer(e, catalog); batch[i].fault == nil {
+			from++
 		}
 	}
-	s.inject(batch[from:])
+	s.inject(batch[from:], catalog)
 }
 
-func (s *session) inject(envelopes []envelope) {
+func (s *session) inject(envelopes []envelope, catalog client.Catalog) {
 	a := s.adapter
 	if len(envelopes) == 0 || !s.insist(s.borrow) {
 		return
 	}
 	defer s.injected.Add(int64(len(envelopes)))
 	a.Events.Add(int64(len(envelopes)))
-	var catalog client.Catalog
-	s.insist(func() (err error) {
-		catalog, err = a.types(a.ctx, false)
-		return err
-	})
 
 	events, sources := make([]client.Injected, 0, len(envelopes)), make([]*envelope, 0, len(envelopes))
 	for i := range envelopes {

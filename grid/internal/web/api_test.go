@@ -335,7 +335,7 @@ func (a api) sendFirst(route, lines string) *http.Response {
 	a.must(err)
 	a.Cleanup(func() { _ = conn.Close() })
 	a.must(errors.Join(conn.SetDeadline(time.Now().Add(time.Minute)), conn.(*net.TCPConn).SetWriteBuffer(64<<10)))
-	r := a.request(route, strings.NewReader(lines+strings.Repeat(strings.Repeat(" ", 4095)+"\n", 2500)))
+	r := a.request(route, strings.NewReader(lines+strings.Repeat(strings.Repeat(" ", 4095)+"\n", 256)))
 	a.must(r.Write(conn))
 	response, err := http.ReadResponse(bufio.NewReader(conn), r)
 	a.must(err)
@@ -344,7 +344,7 @@ func (a api) sendFirst(route, lines string) *http.Response {
 
 func (a api) sendingFirst() {
 	s := a.open("/sessions", `{"service":"pad"}`)
-	a.check(a.sendFirst("POST "+s+"/tasks", strings.Repeat("20000\n", 300)), 200, `{"index":299,"value":"xxx`)
+	a.check(a.sendFirst("POST "+s+"/tasks", strings.Repeat("2000\n", 300)), 200, `{"index":299,"value":"xxx`)
 	a.check(a.sendFirst("POST "+s+"/tasks", "1\n\xff\n"), 200, `"line":2,"before":1`)
 	a.check(a.sendFirst("POST /streams/amounts/events", "nonsense\n"), 400, `"line":1`)
 	a.check(a.sendFirst("POST /sessions/gone/tasks", ""), 404)

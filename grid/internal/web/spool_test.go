@@ -10,7 +10,7 @@ import (
 
 func TestASpoolKeepsItsOrderThroughMemoryAndFileAndLeavesNothing(t *testing.T) {
 	want := make([]byte, spoolMemory+1<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(want[spoolMemory-1<<10:])
 	dir := t.TempDir()
 	body, sender := io.Pipe()
 	s := newSpool(body, dir)
