@@ -23,20 +23,21 @@ func NewJoin[L, R, Out any](name string, left Side[L], right Side[R], out *Strea
 	if combine == nil {
 		refuse("PE type", name, errors.New("its combine function is nil"))
 	}
-	emit := func(j *Joined[L, R], ctx *Context, stream string) error {
+	emit := func(j *Joined[L, R], ctx *Context, stream string) {
 		if j.StreamName = stream; j.Left != nil && j.Right != nil {
 			out.Emit(ctx, combine(*j.Left, *j.Right))
 		}
-		return nil
 	}
 	return NewPE(name,
 		On(left.Stream, left.Key, func(j *Joined[L, R], ctx *Context, e L) error {
 			j.Left = &e
-			return emit(j, ctx, left.Stream.name)
+			emit(j, ctx, left.Stream.name)
+			return nil
 		}),
 		On(right.Stream, right.Key, func(j *Joined[L, R], ctx *Context, e R) error {
 			j.Right = &e
-			return emit(j, ctx, right.Stream.name)
+			emit(j, ctx, right.Stream.name)
+			return nil
 		}),
 	).Property("outputClassName", func(*Joined[L, R]) any { return out.className() }).Class("io.s4.processor.JoinPE")
 }

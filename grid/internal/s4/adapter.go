@@ -137,11 +137,11 @@ func (a *Adapter) greet(conn net.Conn) {
 	}
 	// If one of these writes fails, the client has gone.
 	if len(frame) == 0 {
-		_, _ = conn.Write(appendFrame(nil, greeting()))
+		_, _ = conn.Write(framed(greeting()))
 		return
 	}
 	if s.terms, err = parseTerms(frame); err != nil {
-		_, _ = conn.Write(appendFrame(nil, refusal(err)))
+		_, _ = conn.Write(framed(refusal(err)))
 		return
 	}
 	s.serve(reader)

@@ -141,7 +141,7 @@ func outbound(stream, class string, object []byte) []byte {
 		Class  string `json:"class"`
 		Object string `json:"object"`
 	}{stream, class, string(withoutNulls(nil, gjson.ParseBytes(object), 0))})
-	return appendFrame(nil, text)
+	return framed(text)
 }
 
 // withoutNulls leaves out the members that are null, as S4 does. Deeper than a real event goes it leaves them in, which bounds its cost.

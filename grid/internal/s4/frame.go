@@ -37,6 +37,6 @@ func readFrame(r *bufio.Reader) ([]byte, error) {
 	return payload, err
 }
 
-func appendFrame(frames, payload []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(frames, uint32(len(payload))), payload...)
+func framed(payload []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(payload)), uint32(len(payload))), payload...)
 }

@@ -67,7 +67,8 @@ var definitions = append([]actors.Definition{
 	actors.NewPE("keeper", actors.On(notes, keyOf, (*keeper).keep), actors.On(keyedOnly, keyOf, (*keeper).keep)).Class("io.s4.test.KeeperPE"),
 	actors.NewReroute("wildcard", notes, relayed, func(n note) (note, bool) { return n, strings.HasPrefix(n.Key, "wild") }),
 	// It keeps what the wildcard has seen, and what is injected into a public stream. Its name starts with another's.
-	actors.NewPE("keeper2", actors.On(relayed, keyOf, (*keeper).keep), actors.On(published["Right"], keyOf, func(*keeper, *actors.Context, note) error { return nil })),
+	actors.NewPE("keeper2", actors.On(relayed, keyOf, (*keeper).keep),
+		actors.On(published["Right"], keyOf, func(*keeper, *actors.Context, note) error { return nil })),
 }, speeches.Definitions...)
 
 const nodes = 3

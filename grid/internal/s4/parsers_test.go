@@ -30,7 +30,7 @@ func FuzzFramesAreReadAsTheyWereWritten(f *testing.F) {
 				return
 			}
 			var ok bool
-			if rest, ok = bytes.CutPrefix(rest, appendFrame(nil, frame)); !ok {
+			if rest, ok = bytes.CutPrefix(rest, framed(frame)); !ok {
 				t.Fatalf("%q is not the next frame", frame)
 			}
 		}
@@ -74,7 +74,7 @@ func FuzzAnEnvelopeIsWholeOrHasAFault(f *testing.F) {
 }
 
 func TestAFrameMayHaveExactlyTheLimit(t *testing.T) {
-	frame, err := readFrame(bufio.NewReader(bytes.NewReader(appendFrame(nil, make([]byte, 10_485_760)))))
+	frame, err := readFrame(bufio.NewReader(bytes.NewReader(framed(make([]byte, 10_485_760)))))
 	if err != nil || len(frame) != 10_485_760 {
 		t.Fatalf("got %d bytes and %v", len(frame), err)
 	}

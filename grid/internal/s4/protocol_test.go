@@ -125,12 +125,13 @@ func (l *lab) noEcho(t *testing.T) {
 
 func (l *lab) binding(t *testing.T) {
 	d := connect(t, l.port, `"readMode":"all"`)
+	const wide = `{"key":"bound","id":9223372036854775807,"text":"<it's> é😀 null","publish":"Left"}`
 	const plain = `{"key":"bound","id":0,"publish":"Left"}`
 	for _, c := range [][2]string{
 		{`{"key":"bound","publish":"Left","_index":1,"text":null}` + "\n", plain},
 		{"\ufeff" + plain + "\r\n", plain},
 		{"\u00ef\u00bb\u00bf" + plain, plain},
-		{`{"key":"bound","id":9223372036854775807,"text":"<it's> é😀 null","publish":"Left"}`, `{"key":"bound","id":9223372036854775807,"text":"<it's> é😀 null","publish":"Left"}`},
+		{wide, wide},
 	} {
 		d.send("Notes", noteClass, "\r\n", keyed)
 		d.send("Notes", noteClass, c[0], keyed, `"unknown":[1]`)

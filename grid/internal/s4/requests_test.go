@@ -49,7 +49,8 @@ func (l *lab) unanswered(t *testing.T) {
 	d.send("#keeper", singlePE, count)
 	d.send("#keeper", prototype, `{"rinfo":{},"query":[`+strings.Repeat(`"count",`, 1024)+`"count"]}`)
 	d.goodbye()
-	l.wantLetters(t, `no PE type is named "keep"`, `nothing reads stream "keeper"`, "takes only requests", "no rinfo", "not a JSON object", "no target", "1024 items")
+	l.wantLetters(t, `no PE type is named "keep"`, `nothing reads stream "keeper"`, "takes only requests",
+		"no rinfo", "not a JSON object", "no target", "1024 items")
 }
 
 func (l *lab) singleRequests(t *testing.T) {

@@ -46,7 +46,7 @@ func (s *session) Read(p []byte) (int, error) {
 func (s *session) serve(reader *bufio.Reader) {
 	a := s.adapter
 	_ = s.conn.SetDeadline(time.Time{})
-	s.out.send(appendFrame(nil, accepted))
+	s.out.send(framed(accepted))
 	a.mu.Lock()
 	closing := a.conns == nil
 	a.setSessions(append(slices.Clone(a.sessions), s))

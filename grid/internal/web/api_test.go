@@ -269,10 +269,11 @@ func (a api) messages() {
 	a.want("POST "+l+"/messages", "", 200, `{"batch":0,"messages":[]}`)
 	a.want("POST /queues/inbox/messages?procedure=p&instance=i&from=me&expiry=1h", "1\n2\n3", 200, `{"posted":3}`)
 	a.want("GET /queues", "", 200, `"name":"inbox"`)
+	const head = `"procedure":"p","from":{"queue":"me"},"to":{"queue":"inbox","instance":"i"}`
 	receive := func(l, body, want string) {
 		a.Helper()
 		var batch struct{ Messages []struct{ Argument int } }
-		a.must(json.Unmarshal([]byte(a.want("POST "+l+"/messages", body, 200, `"procedure":"p","from":{"queue":"me"},"to":{"queue":"inbox","instance":"i"}`)), &batch))
+		a.must(json.Unmarshal([]byte(a.want("POST "+l+"/messages", body, 200, head)), &batch))
 		if got := fmt.Sprint(batch.Messages); got != want {
 			a.Fatalf("got %s, want %s", got, want)
 		}

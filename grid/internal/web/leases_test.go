@@ -10,17 +10,14 @@ import (
 	"github.com/actorgrid/actorgrid/client"
 )
 
-type closeCounter struct{ atomic.Int64 }
+type closer func() error
 
-func (c *closeCounter) close() error {
-	c.Add(1)
-	return nil
-}
+func (c closer) close() error { return c() }
 
 func TestALeaseEndsOnlyAfterItsLifeWithoutARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, closes := newLeases[*closeCounter]("session", time.Minute), &closeCounter{}
-		id, _ := l.add(closes)
+		l, closes := newLeases[closer]("session", time.Minute), new(atomic.Int64)
+		id, _ := l.add(func() error { closes.Add(1); return nil })
 		_, done, _ := l.use(id)
 		time.Sleep(time.Hour)
 		done()
