@@ -1,0 +1,32 @@
+package web
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/actorgrid/actorgrid/client"
+)
+
+type closer func() error
+
+func (c closer) close() error { return c() }
+
+func TestALeaseEndsOnlyAfterItsLifeWithoutARequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, closes := newLeases[closer]("session", time.Minute), new(atomic.Int64)
+		id, _ := l.add(func() error { closes.Add(1); return nil })
+		_, done, _ := l.use(id)
+		time.Sleep(time.Hour)
+		done()
+		if time.Sleep(59 * time.Second); closes.Load() != 0 {
+			t.Fatal("it has ended early")
+		}
+		time.Sleep(2 * time.Second)
+		if _, _, err := l.use(id); !errors.Is(err, client.ErrNotFound) || closes.Load() != 1 {
+			t.Fatalf("got %v after %d closes", err, closes.Load())
+		}
+	})
+}
