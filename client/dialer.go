@@ -72,6 +72,7 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 	if d.network.Linked(d.current.address) {
 		return d.current, nil
 	}
+	_, _ = d.endpoint.Identity.Reload() // the key may have been renewed; if its file is gone, the old one may still do
 	conn, hostPort, err := d.dialAny(ctx, d.candidates())
 	if err != nil {
 		return link{}, err
@@ -88,8 +89,8 @@ func (d *dialer) reconnect(ctx context.Context) (link, error) {
 	var cause error
 	for {
 		l, err := d.connect(patience)
-		if err == nil {
-			return l, nil
+		if err == nil || errors.Is(err, keys.ErrWithdrawn) {
+			return l, err
 		}
 		if cause == nil || patience.Err() == nil {
 			cause = err

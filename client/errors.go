@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/actorgrid/actorgrid/cluster/keys"
+	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -19,6 +21,10 @@ var (
 	ErrTaken error = messages.ErrTaken
 	// ErrNoQuorum says that too few nodes are alive to store something. Sessions need none unless they are durable.
 	ErrNoQuorum error = messages.ErrNoQuorum
+	// ErrUnreachable says that no node has answered.
+	ErrUnreachable = transport.ErrUnreachable
+	// ErrKeyRefused says that the client's key is missing, damaged, of another grid, expired or revoked.
+	ErrKeyRefused = keys.ErrRefused
 )
 
 var (

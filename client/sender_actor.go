@@ -98,6 +98,9 @@ func (a *senderActor) dial(afterPause bool) {
 func (a *senderActor) connected(ctx actor.Context, m connected) {
 	if m.err != nil {
 		a.failure = fmt.Errorf("%w: no node of the grid answers: %w", ErrNoQuorum, m.err)
+		if errors.Is(m.err, ErrKeyRefused) {
+			a.failure = m.err
+		}
 		a.dial(true)
 		return
 	}

@@ -46,7 +46,7 @@ func Start(ctx context.Context, cfg Config, defs ...actors.Definition) (*Node, e
 // Address is where clients and other nodes reach the node.
 func (n *Node) Address() string { return n.node.Config.Advertise }
 
-// HTTP is the bound address of the JSON interface, and the token that it wants.
+// HTTP is the bound address of the JSON interface, and the token that it wanted when the node started.
 func (n *Node) HTTP() (address, token string) { return n.node.Config.HTTP, n.node.Config.HTTPToken }
 
 // S4 is the bound address for S4's drivers.

@@ -183,8 +183,9 @@ func (Close_Fate) EnumDescriptor() ([]byte, []int) {
 type Hello struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Protocol      uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
-	Grid          string                 `protobuf:"bytes,2,opt,name=grid,proto3" json:"grid,omitempty"` // empty while the sender knows none
-	Node          string                 `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"` // the sender's node ID; empty from a client
+	Grid          string                 `protobuf:"bytes,2,opt,name=grid,proto3" json:"grid,omitempty"`        // empty while the sender knows none
+	Node          string                 `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`        // the sender's node ID; empty from a client
+	Refusal       string                 `protobuf:"bytes,40,opt,name=refusal,proto3" json:"refusal,omitempty"` // why the sender hangs up on the other's key, which has expired or is revoked
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +237,13 @@ func (x *Hello) GetGrid() string {
 func (x *Hello) GetNode() string {
 	if x != nil {
 		return x.Node
+	}
+	return ""
+}
+
+func (x *Hello) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
 	}
 	return ""
 }
@@ -4114,11 +4122,12 @@ var File_wire_proto protoreflect.FileDescriptor
 const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"wire.proto\x12\tactorgrid\"K\n" +
+	"wire.proto\x12\tactorgrid\"e\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x12\n" +
 	"\x04grid\x18\x02 \x01(\tR\x04grid\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\"L\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x12\x18\n" +
+	"\arefusal\x18( \x01(\tR\arefusal\"L\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +

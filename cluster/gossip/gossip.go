@@ -39,6 +39,7 @@ type Config struct {
 type Gossip struct {
 	config  Config
 	list    *memberlist.Memberlist
+	keyring *memberlist.Keyring
 	streams *streams
 	roster  *roster
 	stop    context.CancelFunc
@@ -52,13 +53,17 @@ func Start(config Config) (*Gossip, error) {
 		return nil, fmt.Errorf("advertised address: %w", err)
 	}
 	g := &Gossip{config: config, roster: newRoster(config), stop: func() {}}
+	secrets := config.Endpoint.Identity.GossipKeys()
+	if g.keyring, err = memberlist.NewKeyring(secrets, secrets[0]); err != nil {
+		return nil, fmt.Errorf("start gossip: %w", err)
+	}
 	g.streams = newStreams(config.Endpoint, config.Packets, advertised)
 
 	settings := memberlist.DefaultLANConfig()
 	// The ID is new at every start, so a restarted node never contends with its old entry.
 	settings.Name = config.Endpoint.Node
 	settings.Transport = g.streams
-	settings.SecretKey = config.Endpoint.Identity.GossipKey()
+	settings.Keyring = g.keyring
 	settings.Delegate, settings.Events, settings.Alive = g.roster, g.roster, g.roster
 	settings.Logger = config.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
 	// Twice memberlist's pace. A crash is known sooner than this anyway, from

@@ -1,90 +1,106 @@
 // Package keys holds a grid's secrets and turns them into TLS identities.
 //
-// The node key is one secret from which the certificate authority and the
-// gossip key derive. The client key is a certificate with the client role and
-// holds no such secret. The package opens no connection.
+// The node key is a secret from which the certificate authority, the gossip key
+// and the HTTP token derive; during a rotation there are two. A client key is a
+// certificate with the client role and holds no such secret. The package opens
+// no connection.
 package keys
 
 import (
-	"crypto/ed25519"
 	"crypto/hkdf"
-	"crypto/rand"
 	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
+	"crypto/subtle"
 	"encoding/hex"
+	"errors"
 	"fmt"
-	"math/big"
 	"slices"
-	"time"
+	"sync"
+	"sync/atomic"
 )
 
 // Role is what a peer's certificate lets it do.
 type Role string
 
-// A node may do anything. A client may only use sessions of its own and read the status.
+// A node may do anything. A client may use the grid, but not join or administer it.
 const (
 	Node   Role = "node"
 	Client Role = "client"
 )
 
-const (
-	secretSize = 32
-	// nodeHost is in every node's certificate in place of a host name: peers
-	// check the grid and the role, so addresses can change and be forwarded.
-	nodeHost = "node.actorgrid.invalid"
-)
+const secretSize = 32
 
-// Certificates are valid at any time, so that a wrong clock splits no grid.
-var (
-	validFrom  = time.Unix(0, 0)
-	validUntil = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
-)
+// ErrRefused matches the errors of a key that is missing, damaged, of another grid, retired, expired or revoked.
+var ErrRefused = errors.New("the key is refused")
 
-// Identity is one party's proof of its grid and role.
+// ErrWithdrawn matches those of an expired or revoked key, for which no other node will do better.
+var ErrWithdrawn = fmt.Errorf("%w for good", ErrRefused)
+
+// Refusef makes an error with a text of its own that matches kind.
+func Refusef(kind error, format string, args ...any) error {
+	return refusal{fmt.Errorf(format, args...), kind}
+}
+
+type refusal struct{ cause, kind error }
+
+func (r refusal) Error() string   { return r.cause.Error() }
+func (r refusal) Unwrap() []error { return []error{r.cause, r.kind} }
+
+// Identity is one party's proof of its grid and role. It changes only with Reload.
 type Identity struct {
-	authority   *x509.Certificate
-	certificate tls.Certificate
-	secret      []byte // nil for a client
+	path string
+	role Role
+
+	reloading sync.Mutex
+	ring      atomic.Pointer[ring]
 }
 
-// Fingerprint is a public name that a node key and its client keys share.
-func (id *Identity) Fingerprint() string {
-	digest := sha256.Sum256(id.authority.RawSubjectPublicKeyInfo)
-	return hex.EncodeToString(digest[:8])
+// ring is an identity as one version of its file has it.
+type ring struct {
+	text   []byte
+	origin string
+	proofs []*proof // the current one first
 }
 
-// GossipKey encrypts a node's gossip packets.
-func (id *Identity) GossipKey() []byte { return derive(id.secret, "gossip") }
+func (id *Identity) current() *proof { return id.ring.Load().proofs[0] }
+
+// Fingerprint is a public name that the current secret and its client keys share.
+func (id *Identity) Fingerprint() string { return fingerprint(id.current().authority) }
+
+// Fingerprints names all the secrets that a node accepts, the current one first.
+func (id *Identity) Fingerprints() []string {
+	var all []string
+	for _, p := range id.ring.Load().proofs {
+		all = append(all, fingerprint(p.authority))
+	}
+	return all
+}
+
+// Origin is the fingerprint of a node key's first secret, so rotations do not change it.
+func (id *Identity) Origin() string { return id.ring.Load().origin }
+
+// Credential is what peers learn of the identity.
+func (id *Identity) Credential() Credential {
+	p := id.current()
+	return credential(p.certificate.Leaf, p.authority)
+}
+
+// GossipKeys decrypt a node's gossip packets. The first also encrypts them.
+func (id *Identity) GossipKeys() [][]byte {
+	var all [][]byte
+	for _, p := range id.ring.Load().proofs {
+		all = append(all, derive(p.secret, "gossip"))
+	}
+	return all
+}
 
 // Token admits a request to a node's HTTP port. It tells nothing of the node key.
-func (id *Identity) Token() string { return hex.EncodeToString(derive(id.secret, "http")) }
+func (id *Identity) Token() string { return id.current().token }
 
-// TLS is the configuration for either end of a connection. Only nodes pass as servers.
-func (id *Identity) TLS(protocols ...string) *tls.Config {
-	pool := x509.NewCertPool()
-	pool.AddCert(id.authority)
-	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{id.certificate},
-		RootCAs:      pool,
-		ServerName:   nodeHost,
-		ClientCAs:    pool,
-		ClientAuth:   tls.RequireAndVerifyClientCert,
-		NextProtos:   protocols,
-		// Links are long-lived and carry bulk: full records from the start, no resumption.
-		DynamicRecordSizingDisabled: true,
-		SessionTicketsDisabled:      true,
-	}
-}
-
-// RoleOf reads the role of the peer of a completed handshake.
-func RoleOf(state tls.ConnectionState) Role {
-	if slices.Contains(state.PeerCertificates[0].DNSNames, nodeHost) {
-		return Node
-	}
-	return Client
+// AcceptsToken reports whether token is that of any of a node's secrets.
+func (id *Identity) AcceptsToken(token string) bool {
+	return slices.ContainsFunc(id.ring.Load().proofs, func(p *proof) bool {
+		return p.token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(p.token)) == 1
+	})
 }
 
 func derive(secret []byte, label string) []byte {
@@ -92,40 +108,7 @@ func derive(secret []byte, label string) []byte {
 	return key
 }
 
-// issue makes an identity with a fresh private key.
-func issue(secret []byte, role Role) (*Identity, error) {
-	signer := ed25519.NewKeyFromSeed(derive(secret, "authority"))
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "actorgrid"},
-		NotBefore: validFrom, NotAfter: validUntil,
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}
-	encoded, err := x509.CreateCertificate(rand.Reader, template, template, signer.Public(), signer)
-	if err != nil {
-		return nil, fmt.Errorf("make the grid's certificate: %w", err)
-	}
-	id := &Identity{}
-	if id.authority, err = x509.ParseCertificate(encoded); err != nil {
-		return nil, err
-	}
-
-	leaf := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: string(role)},
-		NotBefore: validFrom, NotAfter: validUntil,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}
-	if role == Node {
-		id.secret = secret
-		leaf.DNSNames = []string{nodeHost}
-		leaf.ExtKeyUsage = append(leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	}
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	if encoded, err = x509.CreateCertificate(rand.Reader, leaf, id.authority, public, signer); err != nil {
-		return nil, fmt.Errorf("make a %s certificate: %w", role, err)
-	}
-	id.certificate = tls.Certificate{Certificate: [][]byte{encoded}, PrivateKey: private}
-	return id, nil
+func digest(public []byte) string {
+	hash := sha256.Sum256(public)
+	return hex.EncodeToString(hash[:8])
 }

@@ -75,7 +75,7 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 		"BOM":           {func(b []byte) []byte { return append([]byte("\uFEFF"), b...) }, ""},
 		"no last break": {bytes.TrimSpace, ""},
 		"cut short":     {func(b []byte) []byte { return b[:len(b)-40] }, "damaged"},
-		"later format":  {func(b []byte) []byte { return bytes.Replace(b, []byte("Version: 1"), []byte("Version: 2"), 1) }, `version "2"`},
+		"later format":  {func(b []byte) []byte { return bytes.Replace(b, []byte("Version: 1"), []byte("Version: 3"), 1) }, `version "3"`},
 	} {
 		for file, load := range map[string]func(string) (*Identity, error){NodeFile: LoadNode, ClientFile: LoadClient} {
 			dir, original := newKeys(t)

@@ -40,6 +40,7 @@ var ErrRefused = errors.New("refused")
 // Peer is the other end of a connection.
 type Peer struct {
 	Role keys.Role
+	Key  keys.Credential
 	Node string // its ID, if it is a node
 	Grid string // empty while it knows none
 }
@@ -110,6 +111,7 @@ type Endpoint struct {
 	Node     string // its ID; empty for a client
 	// Blocked, if set, names addresses to treat as unreachable. Tests partition a grid with it.
 	Blocked func(address string) bool
+	Gate    Gate // nil for a client
 
 	grid, met atomic.Pointer[string]
 }
@@ -137,23 +139,24 @@ func (e *Endpoint) Reaches(address string) bool { return e.Blocked == nil || !e.
 // Dial connects to the node at address.
 func (e *Endpoint) Dial(ctx context.Context, address string, protocol Protocol) (*Conn, error) {
 	if !e.Reaches(address) {
-		return nil, fmt.Errorf("node %s is partitioned away", address)
+		return nil, unanswered{fmt.Errorf("node %s is partitioned away", address)}
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %w", address, err)
+		return nil, fmt.Errorf("%w %s: %w", ErrUnreachable, address, err)
 	}
 	conn, _, err := e.handshake(ctx, raw, tls.Client, e.Identity.TLS(string(protocol)))
 	var foreign *tls.CertificateVerificationError
 	switch {
 	case errors.As(err, &foreign):
-		return nil, fmt.Errorf("%w: the node at %s has another grid's key (ours is %s)", ErrRefused, address, e.Identity.Fingerprint())
+		return nil, keys.Refusef(keys.ErrRefused, "%w: the node at %s has another grid's key, or a rotation has left one of us behind (ours is %s)",
+			ErrRefused, address, e.Identity.Fingerprint())
 	case errors.Is(err, ErrRefused):
 		return nil, fmt.Errorf("node at %s: %w", address, err)
 	case err != nil:
-		return nil, fmt.Errorf("no actorgrid node answers at %s: %w", address, err)
+		return nil, unanswered{fmt.Errorf("no actorgrid node answers at %s: %w", address, err)}
 	case e.Blocked != nil:
 		conn.blocked = func() bool { return e.Blocked(address) }
 	}
@@ -169,7 +172,7 @@ func (e *Endpoint) handshake(
 	secure := side(s, config)
 	var hello *messages.Hello
 	if err == nil {
-		hello, err = e.greet(secure)
+		hello, err = e.greet(ctx, secure)
 	}
 	if !keepOpen() {
 		err = fmt.Errorf("handshake: %w", context.Cause(ctx))
@@ -181,7 +184,11 @@ func (e *Endpoint) handshake(
 
 	s.established = true
 	state := secure.ConnectionState()
-	conn := &Conn{Conn: secure, socket: s, Peer: Peer{Role: keys.RoleOf(state)}}
+	key := keys.CredentialOf(state)
+	conn := &Conn{Conn: secure, socket: s, Peer: Peer{Role: key.Role, Key: key}}
+	if e.Gate != nil {
+		e.Gate.Watch(conn)
+	}
 	if conn.Peer.Role == keys.Node {
 		conn.Peer.Node, conn.Peer.Grid = hello.Node, hello.Grid
 	}
@@ -191,8 +198,15 @@ func (e *Endpoint) handshake(
 	return conn, Protocol(state.NegotiatedProtocol), nil
 }
 
-func (e *Endpoint) greet(secure *tls.Conn) (*messages.Hello, error) {
+func (e *Endpoint) greet(ctx context.Context, secure *tls.Conn) (*messages.Hello, error) {
+	refusal, err := e.judge(ctx, secure)
+	if err != nil {
+		return nil, err
+	}
 	ours := &messages.Hello{Protocol: messages.Protocol, Grid: e.Grid(), Node: e.Node}
+	if refusal != nil {
+		ours.Refusal = refusal.Error()
+	}
 	if err := messages.Write(secure, ours); err != nil {
 		return nil, err
 	}
@@ -200,6 +214,10 @@ func (e *Endpoint) greet(secure *tls.Conn) (*messages.Hello, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case refusal != nil:
+		return nil, refusal
+	case theirs.Refusal != "":
+		return nil, keys.Refusef(keys.ErrWithdrawn, "%w: %s", ErrRefused, theirs.Refusal)
 	case theirs.Protocol != ours.Protocol:
 		return nil, fmt.Errorf("%w: the peer speaks protocol %d and we speak %d", ErrRefused, theirs.Protocol, ours.Protocol)
 	case theirs.Grid != ours.Grid && theirs.Grid != "" && ours.Grid != "":

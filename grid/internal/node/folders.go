@@ -71,7 +71,7 @@ func (n *Node) claimData(identity *keys.Identity) (data dataFolder, err error) {
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
 		return data, err
 	}
-	folder, err := journal.OpenFolder(filepath.Join(dir, "actorgrid.journal"), identity.Fingerprint())
+	folder, err := journal.OpenFolder(filepath.Join(dir, "actorgrid.journal"), identity.Origin())
 	return dataFolder{folder, scratch}, err
 }
 
@@ -86,6 +86,6 @@ func (n *Node) dataDir(identity *keys.Identity) (string, error) {
 		return dir, err
 	default:
 		config, err := os.UserConfigDir()
-		return filepath.Join(config, "actorgrid", "data", identity.Fingerprint(), strings.ReplaceAll(c.Listen, ":", "_")), err
+		return filepath.Join(config, "actorgrid", "data", identity.Origin(), strings.ReplaceAll(c.Listen, ":", "_")), err
 	}
 }

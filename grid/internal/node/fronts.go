@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -86,16 +85,19 @@ func (n *Node) serveFronts(ctx context.Context, address, scratch string, identit
 	if f.httpSocket == nil && f.s4Socket == nil {
 		return nil
 	}
-	if f.clients, err = clients.Dial(ctx, address, c.Keys); err != nil {
+	if f.clients, err = clients.Dial(ctx, address, c.ownKey()); err != nil {
 		return fmt.Errorf("the node cannot reach itself: %w", err)
 	}
 	if f.s4Socket != nil {
 		f.adapter = s4.Serve(f.s4Socket, f.clients, c.Logger)
 	}
 	if f.httpSocket != nil {
-		c.HTTPToken = cmp.Or(c.HTTPToken, identity.Token())
+		var accepts func(string) bool
+		if c.HTTPToken == "" {
+			c.HTTPToken, accepts = identity.Token(), identity.AcceptsToken
+		}
 		f.web = web.Serve(f.httpSocket, web.Config{
-			Token: c.HTTPToken, TLS: f.httpTLS, Clients: f.clients, Scratch: scratch, Log: c.Logger,
+			Token: c.HTTPToken, Accepts: accepts, TLS: f.httpTLS, Clients: f.clients, Scratch: scratch, Log: c.Logger,
 			Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData},
 		})
 	}

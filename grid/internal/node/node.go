@@ -23,6 +23,7 @@ import (
 	"github.com/actorgrid/actorgrid/actors/session"
 	"github.com/actorgrid/actorgrid/actors/slots"
 	"github.com/actorgrid/actorgrid/actors/worker"
+	"github.com/actorgrid/actorgrid/cluster/access"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/cluster/gossip"
 	"github.com/actorgrid/actorgrid/cluster/journal"
@@ -52,6 +53,7 @@ type Node struct {
 	Network *transport.Network
 	Journal *journal.Journal
 
+	guard    *access.Guard
 	fronts   fronts
 	undo     []func() // in the order of setting up
 	stopping sync.Once
@@ -96,6 +98,9 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 		return err
 	}
 	endpoint := &transport.Endpoint{Identity: identity, Node: n.ID, Blocked: options.Blocked}
+	if err := n.guardKeys(endpoint); err != nil {
+		return err
+	}
 	endpoint.SetGrid(data.journal.Standing().Grid)
 	n.Network = transport.NewNetwork(endpoint, config.Logger)
 	n.Gossip, err = gossip.Start(gossip.Config{
@@ -124,6 +129,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 	if err := n.Gossip.Join(ctx); err != nil {
 		return err
 	}
+	n.guard.Run(n.Gossip, data.journal.Peers())
 	n.Journal.Run()
 	return n.serveFronts(ctx, ownAddress(port.Address()), data.scratch, identity)
 }
@@ -148,7 +154,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 		Limits: limits, Directory: &session.Directory{},
 	}}
 	hire := &messages.Hire{
-		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.Keys, WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
+		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.ownKey(), WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
 	}
 
 	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
@@ -168,6 +174,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 	running.Go(func() {
 		port.Serve(serving, endpoint, map[transport.Protocol]func(*transport.Conn){
 			transport.Actors: func(conn *transport.Conn) { n.Network.Adopt(conn) },
+			access.Protocol:  n.guard.Serve,
 			transport.Blobs:  store.Serve,
 			transport.Gossip: n.Gossip.Serve,
 			transport.Raft:   n.Journal.ServeRaft,
@@ -178,6 +185,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 		// Links go first: tasks that the stop cancels must not be reported as failed.
 		n.Network.Close()
 		stopServing()
+		n.guard.Close()
 		port.Close()
 		n.Gossip.Close()
 		store.Close()

@@ -33,7 +33,8 @@ var openAPI []byte
 // Config is what the port needs from its node.
 type Config struct {
 	Token   string
-	TLS     *tls.Config // nil for plain HTTP
+	Accepts func(token string) bool // if set, it decides instead: the node key's token changes with a rotation
+	TLS     *tls.Config             // nil for plain HTTP
 	Clients *clients.Pool
 	Limits  *messages.Limits
 	Scratch string // a folder for request bodies that have come faster than they are used
@@ -125,6 +126,9 @@ func (s *Server) guard(next http.Handler) http.Handler {
 }
 
 func (s *Server) isToken(token string) bool {
+	if s.config.Accepts != nil {
+		return s.config.Accepts(strings.TrimSpace(token))
+	}
 	return subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.config.Token)) == 1
 }
 
