@@ -18,7 +18,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/actorgrid/actorgrid/actors"
-	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -28,7 +27,7 @@ func Run(definitions []actors.Definition) int {
 	program := filepath.Base(os.Args[0])
 	if err := run(program, definitions); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
-		return 1
+		return exitCode(err)
 	}
 	return 0
 }
@@ -38,22 +37,34 @@ func run(program string, definitions []actors.Definition) error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	root := rootCommand(program, registry)
+	root.SetContext(ctx)
+	return execute(root)
+}
+
+func rootCommand(program string, registry *actors.Registry) *cobra.Command {
 	root := &cobra.Command{
-		Use:               program,
-		Short:             "Run and inspect the nodes of an actorgrid",
-		Long:              "Run and inspect the nodes of an actorgrid.\nEach flag can also be set by a variable: --max-payload by ACTORGRID_MAX_PAYLOAD.",
-		SilenceUsage:      true,
-		SilenceErrors:     true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) },
+		Use:   program,
+		Short: "Run and inspect the nodes of an actorgrid",
+		Long: "Run and inspect the nodes of an actorgrid.\n" +
+			"Each flag can also be set by a variable: --max-payload by ACTORGRID_MAX_PAYLOAD.\n\n" + exitCodesHelp,
+		Example:       "  node --listen 0.0.0.0\n  status --grid host1",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(readVariables(cmd.Flags()), checkGrid(cmd))
+		},
 	}
 	keysDir := root.PersistentFlags().String("keys", "", "`folder` with the grid's keys (default: actorgrid in the user's config folder)")
 	root.AddCommand(nodeCommand(registry, keysDir), statusCommand(keysDir), pingCommand(keysDir), keygenCommand(keysDir), tokenCommand(keysDir), versionCommand())
 	root.AddCommand(postCommand(keysDir), listenCommand(keysDir), queuesCommand(keysDir))
 	root.AddCommand(mapCommand(keysDir), sessionsCommand(keysDir), emitCommand(keysDir), queryCommand(keysDir), deadLettersCommand(keysDir))
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	return root.ExecuteContext(ctx)
+	addBuiltIns(root)
+	walk(root, addCompletions)
+	return root
 }
 
 // readVariables sets each flag that was not given from its ACTORGRID_* variable.
@@ -69,57 +80,8 @@ func readVariables(flags *pflag.FlagSet) (failures error) {
 	return failures
 }
 
-func keygenCommand(keysDir *string) *cobra.Command {
-	return &cobra.Command{
-		Use:   "keygen",
-		Short: "Write the keys of a new grid, or the client key for a node key; never overwrites",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := keys.Folder(*keysDir)
-			if err != nil {
-				return err
-			}
-			founded, err := keys.Create(dir)
-			if err != nil {
-				return err
-			}
-			identity, err := keys.LoadNode(dir)
-			if err != nil {
-				return err
-			}
-			which := "existing"
-			if founded {
-				which = "new"
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s keys %s:\n  %s  for nodes\n  %s  for clients\n",
-				which, identity.Fingerprint(), filepath.Join(dir, keys.NodeFile), filepath.Join(dir, keys.ClientFile))
-			return err
-		},
-	}
-}
-
-func tokenCommand(keysDir *string) *cobra.Command {
-	return &cobra.Command{
-		Use:     "token",
-		Short:   "Print the bearer token of the HTTP ports, which derives from the node key",
-		Example: `  curl -H "Authorization: Bearer $(node token)" host1:7480/v1/status`,
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := keys.Folder(*keysDir)
-			if err != nil {
-				return err
-			}
-			identity, err := keys.LoadNode(dir)
-			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), identity.Token())
-			}
-			return err
-		},
-	}
-}
-
 func versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print the versions of actorgrid, its protocol and Go", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "version", Short: "Print the versions of actorgrid, its protocol and Go", Example: "  version --json", Args: cobra.NoArgs}
 	out := addOutput(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		v := struct {
@@ -132,7 +94,13 @@ func versionCommand() *cobra.Command {
 	return cmd
 }
 
+// release is set by the linker in make dist.
+var release string
+
 func moduleVersion() string {
+	if release != "" {
+		return release
+	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(build.Deps, &build.Main) {
 			if module.Path == "github.com/actorgrid/actorgrid" {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 func deadLettersCommand(keysDir *string) *cobra.Command {
@@ -44,18 +45,22 @@ func deadLettersCommand(keysDir *string) *cobra.Command {
 func resolveCommand(name, short string, keysDir *string, resolve func(*client.Client, context.Context, ...client.DeadLetter) error) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " (ID... | --all)", Short: short, Args: cobra.ArbitraryArgs}
 	all := cmd.Flags().Bool("all", false, "every one that is listed")
-	return withClient(cmd, keysDir, func(c *client.Client) error {
-		ids := cmd.Flags().Args()
+	cmd.Example = "  deadletters " + name + " --grid host1 --all"
+	cmd.PreRunE = func(_ *cobra.Command, ids []string) error {
 		if *all == (len(ids) > 0) {
 			return errors.New("name the dead letters by their IDs, or with --all")
 		}
+		return nil
+	}
+	return withClient(cmd, keysDir, func(c *client.Client) error {
+		ids := cmd.Flags().Args()
 		letters, _, err := c.DeadLetters(cmd.Context())
 		if err != nil {
 			return err
 		}
 		for _, id := range ids {
 			if !slices.ContainsFunc(letters, func(l client.DeadLetter) bool { return l.ID == id }) {
-				return fmt.Errorf("there is no dead letter %q", id)
+				return messages.Errorf(messages.ErrNotFound, "there is no dead letter %q", id)
 			}
 		}
 		letters = slices.DeleteFunc(letters, func(l client.DeadLetter) bool { return !*all && !slices.Contains(ids, l.ID) })

@@ -53,7 +53,7 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		level := hclog.LevelFromString(*logLevel)
 		if level == hclog.NoLevel {
-			return fmt.Errorf("--log-level is %q and must be debug, info, warn or error", *logLevel)
+			return usagef("--log-level is %q and must be debug, info, warn or error", *logLevel)
 		}
 		log := hclog.New(&hclog.LoggerOptions{Name: "actorgrid", Level: level})
 		defer runtime.KeepAlive(make([]byte, headroom))
@@ -62,6 +62,9 @@ func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
 		}
 
 		config.Keys, config.Logger = *keysDir, log
+		if err := config.Check(); err != nil {
+			return usageError{err}
+		}
 		n, err := node.Start(cmd.Context(), config, node.Options{Isolate: true}, registry)
 		if err != nil {
 			return err

@@ -35,12 +35,15 @@ func pingCommand(keysDir *string) *cobra.Command {
 	size := byteSize(64)
 	cmd.Flags().Var(&size, "size", "of each task's input and result")
 	duration := cmd.Flags().Duration("duration", time.Second, "of each of the two measurements")
-
-	return withClient(cmd, keysDir, func(c *client.Client) error {
-		ctx := cmd.Context()
+	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if size > messages.MaxPayloadSetting {
 			return fmt.Errorf("--size is %s, and no node takes over 1 GiB", &size)
 		}
+		return nil
+	}
+
+	return withClient(cmd, keysDir, func(c *client.Client) error {
+		ctx := cmd.Context()
 		s, err := client.Open(ctx, c, node.Ping, actors.None{})
 		if err != nil {
 			return err

@@ -31,6 +31,12 @@ func postCommand(keysDir *string) *cobra.Command {
 	instance := flags.String("instance", "", "`name` of the instance within the listener")
 	from := flags.String("from", "", "`queue` for replies")
 	expiry := flags.Duration("expiry", 0, "how long it may wait (default: for ever)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *expiry < 0 {
+			return fmt.Errorf("--expiry is %v and must not be negative", *expiry)
+		}
+		return nil
+	}
 
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		ctx, to := cmd.Context(), actors.Address{Queue: flags.Arg(0), Instance: *instance}
@@ -38,8 +44,6 @@ func postCommand(keysDir *string) *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case *expiry < 0:
-			return fmt.Errorf("--expiry is %v and must not be negative", *expiry)
 		case *expiry > 0:
 			procedure = procedure.Expiring(*expiry)
 		}
@@ -57,7 +61,7 @@ func postCommand(keysDir *string) *cobra.Command {
 		if text := []byte(cmp.Or(flags.Arg(2), "null")); flags.Arg(2) == "-" {
 			_, err = jsonl.Each(os.Stdin, "messages before it are posted", send)
 		} else if err = jsonl.Check(text); err != nil {
-			err = fmt.Errorf("the argument: %w", err)
+			err = usagef("the argument: %w", err)
 		} else {
 			err = send(text)
 		}
@@ -124,6 +128,7 @@ func queuesCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{Use: "queues", Short: "List the queues, with their listeners and groups", Example: "  queues --grid host1 --json"}
 	out := addOutput(cmd)
 	purge := &cobra.Command{Use: "purge QUEUE", Short: "Delete a queue's messages, and its groups that have no listener", Args: cobra.ExactArgs(1)}
+	purge.Example = "  queues purge --grid host1 orders --group billing"
 	group := purge.Flags().String("group", "", "only those of the group of this `name`")
 	cmd.AddCommand(withClient(purge, keysDir, func(c *client.Client) error { return c.Purge(purge.Context(), purge.Flags().Arg(0), *group) }))
 

@@ -21,7 +21,7 @@ func sessionsCommand(keysDir *string) *cobra.Command {
 }
 
 func listSessionsCommand(name string, keysDir *string) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: "List the sessions of all clients"}
+	cmd := &cobra.Command{Use: name, Short: "List the sessions of all clients", Example: "  sessions list --grid host1 --json"}
 	out := addOutput(cmd)
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		sessions, failure := c.Sessions(cmd.Context())
@@ -55,6 +55,7 @@ func stateOf(s client.SessionStatus) string {
 
 func showSessionCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{Use: "show (ID | NAME)", Short: "Describe one session", Args: cobra.ExactArgs(1)}
+	cmd.Example, cmd.ValidArgsFunction = "  sessions show --grid host1 nightly", completeSession
 	out := addOutput(cmd)
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		s, err := c.FindSession(cmd.Context(), cmd.Flags().Arg(0))
@@ -80,6 +81,7 @@ func showSessionCommand(keysDir *string) *cobra.Command {
 
 func cancelSessionCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel (ID | NAME)...", Short: "End sessions; a durable one is discarded with its results", Args: cobra.MinimumNArgs(1)}
+	cmd.Example, cmd.ValidArgsFunction = "  sessions cancel --grid host1 nightly", completeSession
 	return withClient(cmd, keysDir, func(c *client.Client) (failures error) {
 		for _, session := range cmd.Flags().Args() {
 			failures = errors.Join(failures, c.CancelSession(cmd.Context(), session))
@@ -95,6 +97,7 @@ func resultsCommand(keysDir *string) *cobra.Command {
 		Long:  "Print a durable session's uncollected results as JSON Lines, in order, until no task is open.\nThey stay in the grid; sessions cancel discards them.",
 		Args:  cobra.ExactArgs(1),
 	}
+	cmd.Example, cmd.ValidArgsFunction = "  sessions results --grid host1 nightly > results.jsonl", completeSession
 	cmd.Flags().Bool("json", true, "print JSON, as it always does")
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		out := newConsole(nil)
