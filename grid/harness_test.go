@@ -99,7 +99,9 @@ func (h *hosts) start(cmd *exec.Cmd) *process {
 	defer logFile.Close()
 	p := &process{Cmd: cmd, logFile: logFile.Name(), exited: make(chan struct{})}
 	cmd.Env, cmd.Stderr = append(h.env, cmd.Env...), logFile
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that panics runs no clean-up
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that panics runs no clean-up
+	}
 	must(0, cmd.Start())
 	go func() {
 		_ = cmd.Wait()
