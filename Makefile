@@ -3,10 +3,28 @@ TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 BUF := $(TOOLS)/buf-v1.75.0
 
-.PHONY: build test lint generate bench
+.PHONY: build dist test lint generate bench
 
 build:
 	go build -o bin/ ./grid/cmd/actorgrid ./examples/...
+
+# dist has an archive with a static program for each platform, and the source of HEAD.
+# PROGRAM=./examples/node packs that node program instead.
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+PROGRAM ?= ./grid/cmd/actorgrid
+
+dist:
+	rm -rf dist && mkdir dist
+	git archive --prefix=actorgrid/ -o dist/actorgrid-$(VERSION)-source.tar.gz HEAD
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=actorgrid-$(VERSION)-$$os-$$arch; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -o dist/$$name/ \
+			-ldflags '-s -w -X github.com/actorgrid/actorgrid/grid/internal/cli.release=$(VERSION)' $(PROGRAM); \
+		cp -R README.md CHANGELOG.md docs dist/$$name/; \
+		tar -czf dist/$$name.tar.gz -C dist $$name; rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
 
 # The race detector needs a C compiler; without one the tests run without it.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

@@ -125,7 +125,7 @@ func (r keyReport) text() string {
 
 var afterStep = map[keys.Step]string{
 	keys.Add:    "Once keygen status succeeds, go on with: keygen rotate switch",
-	keys.Switch: "Give every client a new key, and HTTP callers the new token.\nOnce keygen status succeeds and lists no client of the old key, go on with: keygen rotate retire",
+	keys.Switch: "Once keygen status succeeds, give every client a new key, and HTTP callers the new token.\nThen go on with: keygen rotate retire",
 	keys.Retire: "The rotation is over once keygen status succeeds.",
 }
 
