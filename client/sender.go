@@ -100,6 +100,7 @@ func (c *Client) sender() (*sender, error) {
 		s.batcher.Drain = s.drain
 		s.holdTimer = time.AfterFunc(maxHold, s.stopHolding)
 		s.start()
+		c.endListenersWith(s)
 		c.elements.Store(s)
 	}
 	return c.elements.Load(), nil

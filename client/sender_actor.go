@@ -8,6 +8,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -98,7 +99,9 @@ func (a *senderActor) dial(afterPause bool) {
 func (a *senderActor) connected(ctx actor.Context, m connected) {
 	if m.err != nil {
 		a.failure = fmt.Errorf("%w: no node of the grid answers: %w", ErrNoQuorum, m.err)
-		if errors.Is(m.err, ErrKeyRefused) {
+		if errors.Is(m.err, keys.ErrWithdrawn) {
+			a.cancel(m.err)
+		} else if errors.Is(m.err, ErrKeyRefused) {
 			a.failure = m.err
 		}
 		a.dial(true)

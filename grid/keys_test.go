@@ -84,9 +84,14 @@ func TestARevokedKeyIsRefusedByEveryNodeForGood(t *testing.T) {
 	c := must(client.Dial(ctx, second, client.Keys(alice)))
 	defer c.Close()
 	running := must(must(client.Open(ctx, c, summer, nil)).Submit(ctx, time.Hour))
+	listener := c.Listener()
+	must(0, listener.Listen(ctx, "orders"))
 	h.expectExit(0, "revoked alice on: node0, node1", "keygen", "revoke", "--grid", first, "alice")
 	if _, err := running.Wait(ctx); !errors.Is(err, client.ErrKeyRefused) {
 		t.Errorf("the open session gave %v", err)
+	}
+	if _, err := listener.Wait(ctx, client.Filter{}, time.Minute); !errors.Is(err, client.ErrKeyRefused) {
+		t.Errorf("the listener gave %v", err)
 	}
 
 	h.nodes[1].kill()
