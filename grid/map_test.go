@@ -81,7 +81,7 @@ func TestMapPrintsALineForEachTaskAndFailsIfOneDid(t *testing.T) {
 		`line 2: no price for "rum"`, `line 4: its input: json: unknown field "Itme"`, "line 5: its input: it is null", "line 6: ", "4 of 5 tasks failed")
 	h.expect("map double", "1\n\xe9\n3\n", 1, "2\n", "line 2: it is not UTF-8")
 	h.expect("map quote --common broken orders", "", 1, "", "--common: broken: line 3: ")
-	h.expect("map quota orders", "", 1, "", `service "quota" is on no node`)
+	h.expect("map quota orders", "", 5, "", `service "quota" is on no node`)
 }
 
 func TestMapShowsProgressOnATerminal(t *testing.T) {
@@ -137,7 +137,7 @@ func TestSessionsListsShowsPrintsAndCancels(t *testing.T) {
 	if len(rows) != 4 || !strings.HasPrefix(rows[1], shown.ID+" night quote finished 7 1 2 0 1 1 ") || !strings.Contains(rows[2], " - double idle ") {
 		t.Fatalf("listed: %q", rows)
 	}
-	h.expect("sessions cancel night typo "+strings.Fields(rows[2])[0], "", 1, "", `session "typo": not found`)
+	h.expect("sessions cancel night typo "+strings.Fields(rows[2])[0], "", 5, "", `session "typo": not found`)
 	if _, err := plain.Call(ctx, 1); !errors.Is(err, client.ErrClosed) {
 		t.Errorf("a cancelled session gave %v", err)
 	}
