@@ -84,6 +84,7 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 	if linked && !d.shuns(d.current.node) {
 		return d.current, nil
 	}
+	_, _ = d.endpoint.Identity.Reload() // the key may have been renewed; if its file is gone, the old one may still do
 	conn, hostPort, err := d.dialAny(ctx, d.candidates())
 	if err != nil && linked { // a node that drains is better than none
 		return d.current, nil
@@ -103,8 +104,8 @@ func (d *dialer) reconnect(ctx context.Context) (link, error) {
 	var cause error
 	for {
 		l, err := d.connect(patience)
-		if err == nil {
-			return l, nil
+		if err == nil || errors.Is(err, keys.ErrWithdrawn) {
+			return l, err
 		}
 		if cause == nil || patience.Err() == nil {
 			cause = err

@@ -45,7 +45,7 @@ func (n *Node) claimData(identity *keys.Identity) (data dataFolder, err error) {
 		}
 	}()
 	if data.scratch, err = n.lockData(identity); err == nil {
-		data.journal, err = journal.OpenFolder(filepath.Join(n.Config.Data, journalFolder), identity.Fingerprint())
+		data.journal, err = journal.OpenFolder(filepath.Join(n.Config.Data, journalFolder), identity.Origin())
 	}
 	return data, err
 }
@@ -92,6 +92,6 @@ func (n *Node) dataDir(identity *keys.Identity) (string, error) {
 		return dir, err
 	default:
 		config, err := os.UserConfigDir()
-		return filepath.Join(config, "actorgrid", "data", identity.Fingerprint(), strings.ReplaceAll(c.Listen, ":", "_")), err
+		return filepath.Join(config, "actorgrid", "data", identity.Origin(), strings.ReplaceAll(c.Listen, ":", "_")), err
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/actorgrid/actorgrid/actors/session"
 	"github.com/actorgrid/actorgrid/actors/slots"
 	"github.com/actorgrid/actorgrid/actors/worker"
+	"github.com/actorgrid/actorgrid/cluster/access"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/cluster/gossip"
 	"github.com/actorgrid/actorgrid/cluster/journal"
@@ -57,6 +58,7 @@ type Node struct {
 	Done chan struct{}
 
 	sessions *session.Config
+	guard    *access.Guard
 	fronts   fronts
 	monitor  *monitor.Monitor
 	undo     []func() // in the order of setting up
@@ -103,6 +105,9 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 		return err
 	}
 	endpoint := &transport.Endpoint{Identity: identity, Node: n.ID, Blocked: options.Blocked}
+	if err := n.guardKeys(endpoint); err != nil {
+		return err
+	}
 	endpoint.SetGrid(data.journal.Standing().Grid)
 	n.Network = transport.NewNetwork(endpoint, config.Logger)
 	n.Gossip, err = gossip.Start(gossip.Config{
@@ -131,6 +136,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 	if err := n.Gossip.Join(ctx); err != nil {
 		return err
 	}
+	n.guard.Run(n.Gossip, data.journal.Peers())
 	n.Journal.Run()
 	return n.serveFronts(ctx, ownAddress(port.Address()), data.scratch, identity)
 }
@@ -158,7 +164,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 	n.monitor = monitor.New(sessions.Config, n.Journal)
 	n.onStop(n.monitor.Close)
 	hire := &messages.Hire{
-		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.Keys, WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
+		Node: c.Name, Address: ownAddress(port.Address()), Keys: c.ownKey(), WarmMemory: c.WarmMemory, MaxMemory: c.MaxMemory, Limits: limits,
 	}
 
 	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
@@ -178,6 +184,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 	running.Go(func() {
 		port.Serve(serving, endpoint, map[transport.Protocol]func(*transport.Conn){
 			transport.Actors: func(conn *transport.Conn) { n.Network.Adopt(conn) },
+			access.Protocol:  n.guard.Serve,
 			transport.Blobs:  store.Serve,
 			transport.Gossip: n.Gossip.Serve,
 			transport.Raft:   n.Journal.ServeRaft,
@@ -189,6 +196,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 		// Links go first: tasks that the stop cancels must not be reported as failed.
 		n.Network.Close()
 		stopServing()
+		n.guard.Close()
 		port.Close()
 		n.Gossip.Close()
 		store.Close()

@@ -38,7 +38,7 @@ func offline(data, keysDir string, use func(dir, scratch string, identity *keys.
 // Restore makes an empty data folder that of the first node of a new grid, which has all that a backup has.
 func Restore(data, keysDir string, backup io.Reader) error {
 	return offline(data, keysDir, func(dir, _ string, identity *keys.Identity) error {
-		return journal.Restore(dir, identity.Fingerprint(), backup)
+		return journal.Restore(dir, identity.Origin(), backup)
 	})
 }
 
@@ -48,7 +48,7 @@ func Recover(data, keysDir string, dry bool) (reach journal.Reach, err error) {
 		return reach, fmt.Errorf("%s is no node's data folder: %w", data, err)
 	}
 	err = offline(data, keysDir, func(dir, scratch string, identity *keys.Identity) error {
-		folder, err := journal.OpenFolder(dir, identity.Fingerprint())
+		folder, err := journal.OpenFolder(dir, identity.Origin())
 		if err == nil {
 			reach, err = journal.Recover(folder, scratch, dry)
 		}
