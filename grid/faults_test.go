@@ -4,6 +4,7 @@ package grid_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -155,14 +156,16 @@ func TestANodeWhoseWorkerCannotStartCostsNoTask(t *testing.T) {
 	}
 }
 
-func TestEverySlotSpinningForAMinuteGetsNoNodeDeclaredDead(t *testing.T) {
+var spinTime = flag.Duration("spin", 15*time.Second, "how long every slot spins; .ci/run asks for a minute")
+
+func TestEverySlotSpinningGetsNoNodeDeclaredDead(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it takes a minute")
+		t.Skip("it is slow")
 	}
 	h := newHosts(t, 3)
 	s := must(client.Open(t.Context(), h.client(), spinner, actors.None{}))
 	nodes := map[string]bool{}
-	for r, err := range s.Map(t.Context(), sequence(3, func(int) time.Duration { return time.Minute })) {
+	for r, err := range s.Map(t.Context(), sequence(3, func(int) time.Duration { return *spinTime })) {
 		nodes[must(r, err).Node] = true
 	}
 	if len(nodes) != 3 {

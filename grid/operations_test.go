@@ -177,15 +177,12 @@ func TestTheOnlyVoterHandsOverItsVoteAndIsThenRemovedForGood(t *testing.T) {
 	}
 	eventually(t, "both have shards", func() bool { return len(must(c.QueryPrototypes(ctx, "account"))) == 2 })
 	h.succeed("drain", "--grid", h.nodes[0].address)
+	h.succeed("remove", "--grid", survivor, "node0")
 	<-h.nodes[0].exited
 	if got := must(client.Ask(ctx, c, adjust, "a", 1)); got != 6 {
 		t.Errorf("the balance is %d", got)
 	}
 
-	eventually(t, "it can be removed", func() bool {
-		_, err := h.command("remove", "--grid", survivor, "node0")
-		return err == nil
-	})
 	eventually(t, "it is forgotten", func() bool { return h.states(c) == "node1 alive" })
 	h.restart(0)
 	eventually(t, "it has tried to join", func() bool { return strings.Contains(h.nodes[0].log(), "node joined") })
@@ -224,6 +221,8 @@ func TestABackupUnderLoadIsRestoredToAnotherGridAndSurvivesTheLossOfItsQuorum(t 
 		payer := fmt.Sprint("payer", n%10)
 		return errors.Join(client.Emit(ctx, c, debits, transfer{payer, fmt.Sprint("payee", n%7), 1, "bank", n/10 + 1}), c.Flush(ctx))
 	})
+	revoked, _ := h.issueKey("alice")
+	h.succeed("keygen", "revoke", "--grid", h.nodes[0].address, "alice")
 	await()
 	h.succeed("backup", "--grid", h.nodes[1].address, file)
 	stop()
@@ -244,12 +243,24 @@ func TestABackupUnderLoadIsRestoredToAnotherGridAndSurvivesTheLossOfItsQuorum(t 
 	}
 	h.succeed("restore", "--data", filepath.Join(h.home, "new0"), file)
 	h.nodes = nil
-	for i := range 3 {
+	bare := exec.Command(os.Args[0], "node", "--listen", freeAddress(), "--data", filepath.Join(h.home, "new0"))
+	bare.Env = []string{"OPERATIONS="} // it hosts no accounts, and must still know that they read debits
+	h.nodes = append(h.nodes, h.start(bare))
+	early := h.client()
+	must(0, client.Post(ctx, early, actors.Address{Queue: "proof of a new table"}, serial, 1))
+	must(0, early.Flush(ctx))
+	must(0, client.Emit(ctx, early, debits, transfer{"earlyPayer", "earlyPayee", 1, "bank", 1}))
+	for i := 1; i < 3; i++ {
 		h.add("--listen", freeAddress(), "--data", filepath.Join(h.home, fmt.Sprint("new", i)))
 	}
+	must(0, early.Flush(ctx))
 	c = h.client()
 	h.awaitTolerance(c)
 	expectConsistentAccounts(t, c, 2)
+	expectKeyRefused(t, h.nodes[0].address, revoked, "has been revoked")
+	if must(c.QueryPE(ctx, "account", "earlyPayer")).Missing {
+		t.Error("the event from before its type had a host is lost")
+	}
 	must(client.Ask(ctx, c, adjust, "late", 0))
 	h.succeed("backup", "--grid", h.nodes[2].address, file) // which shows that this node has it all
 

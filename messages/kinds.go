@@ -75,6 +75,7 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Inspect](),
 	reflect.TypeFor[Inspection](),
 	reflect.TypeFor[Census](),
+	reflect.TypeFor[Revoked](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {

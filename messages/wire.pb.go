@@ -3915,6 +3915,51 @@ func (*Backup) Descriptor() ([]byte, []int) {
 	return file_wire_proto_rawDescGZIP(), []int{58}
 }
 
+// Revoked is the part of a backup that lists the revoked client keys (stored).
+type Revoked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Keys          []string               `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"` // names and IDs
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revoked) Reset() {
+	*x = Revoked{}
+	mi := &file_wire_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revoked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revoked) ProtoMessage() {}
+
+func (x *Revoked) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
+func (*Revoked) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *Revoked) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 // Seal ends a backup (stored).
 type Seal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3925,7 +3970,7 @@ type Seal struct {
 
 func (x *Seal) Reset() {
 	*x = Seal{}
-	mi := &file_wire_proto_msgTypes[59]
+	mi := &file_wire_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3937,7 +3982,7 @@ func (x *Seal) String() string {
 func (*Seal) ProtoMessage() {}
 
 func (x *Seal) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[59]
+	mi := &file_wire_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3950,7 +3995,7 @@ func (x *Seal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seal.ProtoReflect.Descriptor instead.
 func (*Seal) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{59}
+	return file_wire_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Seal) GetSha256() []byte {
@@ -3971,7 +4016,7 @@ type Shape_Type struct {
 
 func (x *Shape_Type) Reset() {
 	*x = Shape_Type{}
-	mi := &file_wire_proto_msgTypes[60]
+	mi := &file_wire_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3983,7 +4028,7 @@ func (x *Shape_Type) String() string {
 func (*Shape_Type) ProtoMessage() {}
 
 func (x *Shape_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[60]
+	mi := &file_wire_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4030,7 +4075,7 @@ type Shape_Part struct {
 
 func (x *Shape_Part) Reset() {
 	*x = Shape_Part{}
-	mi := &file_wire_proto_msgTypes[61]
+	mi := &file_wire_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4042,7 +4087,7 @@ func (x *Shape_Part) String() string {
 func (*Shape_Part) ProtoMessage() {}
 
 func (x *Shape_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[61]
+	mi := &file_wire_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4087,7 +4132,7 @@ type Status_Node struct {
 
 func (x *Status_Node) Reset() {
 	*x = Status_Node{}
-	mi := &file_wire_proto_msgTypes[63]
+	mi := &file_wire_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4099,7 +4144,7 @@ func (x *Status_Node) String() string {
 func (*Status_Node) ProtoMessage() {}
 
 func (x *Status_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[63]
+	mi := &file_wire_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4177,7 +4222,7 @@ type Status_Element struct {
 
 func (x *Status_Element) Reset() {
 	*x = Status_Element{}
-	mi := &file_wire_proto_msgTypes[64]
+	mi := &file_wire_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4189,7 +4234,7 @@ func (x *Status_Element) String() string {
 func (*Status_Element) ProtoMessage() {}
 
 func (x *Status_Element) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[64]
+	mi := &file_wire_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4264,7 +4309,7 @@ type Sessions_Session struct {
 
 func (x *Sessions_Session) Reset() {
 	*x = Sessions_Session{}
-	mi := &file_wire_proto_msgTypes[66]
+	mi := &file_wire_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4276,7 +4321,7 @@ func (x *Sessions_Session) String() string {
 func (*Sessions_Session) ProtoMessage() {}
 
 func (x *Sessions_Session) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[66]
+	mi := &file_wire_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4739,7 +4784,9 @@ const file_wire_proto_rawDesc = "" +
 	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\"\x1c\n" +
 	"\x06Remove\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"\b\n" +
-	"\x06Backup\"\x1e\n" +
+	"\x06Backup\"\x1d\n" +
+	"\aRevoked\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\"\x1e\n" +
 	"\x04Seal\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\fR\x06sha256*9\n" +
 	"\x06Format\x12\n" +
@@ -4763,7 +4810,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
 var file_wire_proto_goTypes = []any{
 	(Format)(0),              // 0: actorgrid.Format
 	(Durability_Access)(0),   // 1: actorgrid.Durability.Access
@@ -4827,19 +4874,20 @@ var file_wire_proto_goTypes = []any{
 	(*Drain)(nil),            // 59: actorgrid.Drain
 	(*Remove)(nil),           // 60: actorgrid.Remove
 	(*Backup)(nil),           // 61: actorgrid.Backup
-	(*Seal)(nil),             // 62: actorgrid.Seal
-	(*Shape_Type)(nil),       // 63: actorgrid.Shape.Type
-	(*Shape_Part)(nil),       // 64: actorgrid.Shape.Part
-	nil,                      // 65: actorgrid.Catalogs.ByDigestEntry
-	(*Status_Node)(nil),      // 66: actorgrid.Status.Node
-	(*Status_Element)(nil),   // 67: actorgrid.Status.Element
-	nil,                      // 68: actorgrid.Status.Element.ShardsEntry
-	(*Sessions_Session)(nil), // 69: actorgrid.Sessions.Session
+	(*Revoked)(nil),          // 62: actorgrid.Revoked
+	(*Seal)(nil),             // 63: actorgrid.Seal
+	(*Shape_Type)(nil),       // 64: actorgrid.Shape.Type
+	(*Shape_Part)(nil),       // 65: actorgrid.Shape.Part
+	nil,                      // 66: actorgrid.Catalogs.ByDigestEntry
+	(*Status_Node)(nil),      // 67: actorgrid.Status.Node
+	(*Status_Element)(nil),   // 68: actorgrid.Status.Element
+	nil,                      // 69: actorgrid.Status.Element.ShardsEntry
+	(*Sessions_Session)(nil), // 70: actorgrid.Sessions.Session
 }
 var file_wire_proto_depIdxs = []int32{
 	9,  // 0: actorgrid.Span.error:type_name -> actorgrid.Error
 	12, // 1: actorgrid.Data.blob:type_name -> actorgrid.Manifest
-	63, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
+	64, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
 	14, // 3: actorgrid.Signature.common:type_name -> actorgrid.Shape
 	14, // 4: actorgrid.Signature.update:type_name -> actorgrid.Shape
 	14, // 5: actorgrid.Signature.input:type_name -> actorgrid.Shape
@@ -4847,10 +4895,10 @@ var file_wire_proto_depIdxs = []int32{
 	0,  // 7: actorgrid.Policy.format:type_name -> actorgrid.Format
 	20, // 8: actorgrid.NodeMeta.standing:type_name -> actorgrid.Standing
 	15, // 9: actorgrid.Catalog.services:type_name -> actorgrid.Signature
-	65, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
-	66, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
+	66, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
+	67, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
 	18, // 12: actorgrid.Status.limits:type_name -> actorgrid.Limits
-	67, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
+	68, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
 	15, // 14: actorgrid.Open.service:type_name -> actorgrid.Signature
 	13, // 15: actorgrid.Open.common:type_name -> actorgrid.Data
 	16, // 16: actorgrid.Open.policy:type_name -> actorgrid.Policy
@@ -4868,7 +4916,7 @@ var file_wire_proto_depIdxs = []int32{
 	26, // 28: actorgrid.Stored.tally:type_name -> actorgrid.Tally
 	32, // 29: actorgrid.Fetched.results:type_name -> actorgrid.Results
 	9,  // 30: actorgrid.Fetched.error:type_name -> actorgrid.Error
-	69, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
+	70, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
 	13, // 32: actorgrid.Attach.common:type_name -> actorgrid.Data
 	16, // 33: actorgrid.Attach.policy:type_name -> actorgrid.Policy
 	10, // 34: actorgrid.Report.results:type_name -> actorgrid.Span
@@ -4887,9 +4935,9 @@ var file_wire_proto_depIdxs = []int32{
 	17, // 47: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
 	11, // 48: actorgrid.Cut.cancel:type_name -> actorgrid.Range
 	9,  // 49: actorgrid.BlobHave.error:type_name -> actorgrid.Error
-	64, // 50: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
+	65, // 50: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
 	21, // 51: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
-	68, // 52: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
+	69, // 52: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
 	16, // 53: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
 	26, // 54: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
 	55, // [55:55] is the sub-list for method output_type
@@ -4910,7 +4958,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   67,
+			NumMessages:   68,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

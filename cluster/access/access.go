@@ -59,6 +59,9 @@ func Open(config Config) (*Guard, error) {
 	return g, nil
 }
 
+// Revoked lists the names and IDs of the revoked keys.
+func (g *Guard) Revoked() []string { return g.revoked.all() }
+
 // Run starts the guard's work once the node has tried to join. Past lists the members of its last run.
 func (g *Guard) Run(members *gossip.Gossip, past []string) {
 	g.gossip = members

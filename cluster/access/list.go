@@ -58,6 +58,16 @@ func openList(dir string) (*list, error) {
 	return l, nil
 }
 
+// Revoke adds to the revoked keys of a data folder that no node is using.
+func Revoke(dir string, entries []string) error {
+	l, err := openList(dir)
+	if err != nil {
+		return err
+	}
+	l.add(entries)
+	return l.store()
+}
+
 func (l *list) has(key keys.Credential) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

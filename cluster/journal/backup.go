@@ -14,7 +14,7 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// backupHeading starts a backup, and names the version of its format. A snapshot's frames follow, and then a Seal.
+// backupHeading starts a backup, and names the version of its format. A snapshot's frames follow, a Revoked and a Seal.
 const (
 	backupMagic   = "actorgrid backup "
 	backupHeading = backupMagic + "1\n"
@@ -35,20 +35,24 @@ func (j *Journal) CatchUp(ctx context.Context) error {
 	return cmp.Or(j.Trouble(), ctx.Err())
 }
 
-// Backup writes all that this replica has, as of one moment.
-func (j *Journal) Backup(to io.Writer) error {
+// Backup writes all that this replica has, as of one moment, and the revoked keys, which a restored grid must go on refusing.
+func (j *Journal) Backup(to io.Writer, revoked []string) error {
 	digest := sha256.New()
 	buffered := bufio.NewWriterSize(to, 256<<10)
 	if _, err := buffered.WriteString(backupHeading); err != nil {
 		return err
 	}
-	if err := j.state.copyTo(io.MultiWriter(buffered, digest)); err != nil {
+	sealed := io.MultiWriter(buffered, digest)
+	if err := j.state.copyTo(sealed); err != nil {
+		return err
+	}
+	if err := messages.Write(sealed, &messages.Revoked{Keys: revoked}); err != nil {
 		return err
 	}
 	return errors.Join(messages.Write(buffered, &messages.Seal{Sha256: digest.Sum(nil)}), buffered.Flush())
 }
 
-// ReadBackup passes on the table and each fragment of a backup. It fails at the end if that is not whole.
+// ReadBackup passes on the table, each fragment and the revoked keys of a backup. It fails at the end if that is not whole.
 func ReadBackup(from io.Reader, each func(messages.Message) error) error {
 	reader := bufio.NewReaderSize(from, 256<<10)
 	heading, _ := reader.ReadSlice('\n') // without its end it is none

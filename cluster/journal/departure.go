@@ -40,6 +40,17 @@ func (l *leader) release(table *messages.Table, living []*messages.Presence) {
 	}
 }
 
+func (l *leader) isDraining(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, w := range l.witnesses {
+		if w.Host.Name == name && w.Draining {
+			return true
+		}
+	}
+	return false
+}
+
 // Remove forgets a node that is gone, for good. Its data folder cannot join again.
 func (j *Journal) Remove(ctx context.Context, name string) error {
 	for {
@@ -52,7 +63,7 @@ func (j *Journal) Remove(ctx context.Context, name string) error {
 		}
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return fmt.Errorf("node %q is not removed, and may still be draining: %w", name, ctx.Err())
 		case <-time.After(retryPause):
 		}
 	}
@@ -73,6 +84,8 @@ func (j *Journal) remove(name string) (again bool, err error) {
 	}
 	switch {
 	case len(next.Removed) > len(table.Removed):
+	case alive && j.leader.isDraining(name):
+		return true, nil
 	case alive:
 		return false, fmt.Errorf("node %q is alive, or was a moment ago; drain it first", name)
 	default:

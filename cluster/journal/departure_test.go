@@ -45,3 +45,18 @@ func TestOnceNothingIsLeftToChangeTheGridHasAQuorumWithoutTheNodesThatDrain(t *t
 		}
 	})
 }
+
+func TestADrainWaitsForAVoterThatIsOnlyBehind(t *testing.T) {
+	members := []member{
+		{store: "leader", voter: true, healthy: true},
+		{store: "leaving", voter: true, healthy: true, draining: true},
+		{store: "third", voter: true, behind: true},
+	}
+	if c, _ := nextChange(members, "leader", 3); c != (change{waitFor, "third"}) {
+		t.Errorf("the change is %v", c)
+	}
+	members[2].behind, members[2].healthy = false, true
+	if c, needed := nextChange(members, "leader", 3); needed {
+		t.Errorf("once it has caught up, the change is %v", c)
+	}
+}

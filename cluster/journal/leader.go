@@ -123,10 +123,13 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 		if slices.Contains(table.Removed, m.store) && m.store != j.store() {
 			return true, j.change(change{forget, m.store})
 		}
+		m.behind = m.silence <= longSilence
 		if w, heard := witnesses[m.store]; heard {
 			m.silence, m.draining = time.Since(w.heard), w.Draining
+			alive := !j.dead(ctx, w.Host, m.silence)
+			m.behind = alive && w.Applied < w.target
 			// A host that has shards keeps them while it catches up with a new leader.
-			if (w.Applied >= w.target || table.Host(w.Host.Id) != nil) && !j.dead(ctx, w.Host, m.silence) {
+			if (w.Applied >= w.target || table.Host(w.Host.Id) != nil) && alive {
 				m.healthy, living = w.Applied >= w.target, append(living, w.Presence)
 			}
 		}
@@ -138,7 +141,8 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 			return true, j.change(change{enlist, store})
 		}
 	}
-	if c, needed := nextChange(members, j.store(), j.config.Voters); needed {
+	c, needed := nextChange(members, j.store(), j.config.Voters)
+	if needed && c.kind != waitFor {
 		return true, j.change(c)
 	}
 	// Nodes that found together store nothing until it would outlive one of them.
@@ -151,18 +155,36 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 			return false, nil // it has yet to find this leader
 		}
 	}
+	if time.Since(since) < forgetAfter {
+		stores = withFormerStores(stores, table)
+	}
 	inputs := describe(table, living, stores)
 	if inputs == j.leader.settled {
 		return false, nil
 	}
 	next := placement.Next(table, living, stores)
 	if next == nil {
-		j.leader.settled = inputs
-		j.leader.release(table, living)
+		if c.kind != waitFor {
+			j.leader.settled = inputs
+			j.leader.release(table, living)
+		}
 		return false, nil
 	}
 	_, err = j.apply(&messages.Entry{Table: next})
 	return true, err
+}
+
+// withFormerStores adds those of the grid that this one was restored or recovered from. They count
+// as nodes that are away, so that events are kept for a type whose hosts have yet to join.
+func withFormerStores(stores []string, table *messages.Table) []string {
+	for _, t := range table.Types {
+		for _, store := range t.Stores {
+			if !slices.Contains(stores, store) && !slices.Contains(table.Removed, store) {
+				stores = append(stores, store)
+			}
+		}
+	}
+	return stores
 }
 
 // describe sums up what placement depends on, which is far cheaper than finding that it has nothing to do.

@@ -20,7 +20,8 @@ func soleVoter(store string) raft.Configuration {
 }
 
 // Restore makes dir, which must not exist, from a backup. It leaves nothing if it fails.
-func Restore(dir, keys string, backup io.Reader) (err error) {
+// It gives the backup's revoked keys to revoke before a node could start on the folder.
+func Restore(dir, keys string, backup io.Reader, revoke func([]string) error) (err error) {
 	if _, err := os.Stat(dir); err == nil {
 		return fmt.Errorf("%s has a journal already; restore into an empty folder", filepath.Dir(dir))
 	}
@@ -42,15 +43,20 @@ func Restore(dir, keys string, backup io.Reader) (err error) {
 	if err != nil {
 		return err
 	}
+	var revoked []string
 	if err := ReadBackup(backup, func(m messages.Message) error {
-		if table, ok := m.(*messages.Table); ok {
-			table.Hosts, table.Members = nil, nil
+		switch m := m.(type) {
+		case *messages.Table:
+			m.Hosts, m.Members = nil, nil
+		case *messages.Revoked:
+			revoked = m.Keys
+			return nil
 		}
 		return messages.Write(sink, m)
 	}); err != nil {
 		return errors.Join(fmt.Errorf("the backup: %w", err), sink.Cancel())
 	}
-	if err := errors.Join(sink.Close(), folder.change(func(id *identity) { id.Grid = newID() })); err != nil {
+	if err := errors.Join(sink.Close(), revoke(revoked), folder.change(func(id *identity) { id.Grid = newID() })); err != nil {
 		return err
 	}
 	return os.Rename(draft, dir)

@@ -18,6 +18,7 @@ type member struct {
 	store    string
 	voter    bool
 	healthy  bool // alive and caught up
+	behind   bool // not known to be dead, but yet to be heard or to catch up
 	draining bool
 	silence  time.Duration
 }
@@ -30,6 +31,7 @@ const (
 	demote   = "demote"
 	forget   = "forget"
 	handLead = "hand the lead to"
+	waitFor  = "wait for" // before a node that drains may go
 )
 
 // votersFor is the largest odd number of voters that the nodes allow, since an even one tolerates no more deaths.
@@ -37,8 +39,9 @@ func votersFor(nodes, wanted int) int { return max(min(nodes-1+nodes%2, wanted),
 
 // nextChange adds a voter before it takes one away, so that the quorum never rests on fewer living nodes.
 func nextChange(members []member, self string, wanted int) (change, bool) {
-	if c, needed := relieve(members, self); needed {
-		return c, true
+	relief, relieving := relieve(members, self)
+	if relieving && relief.kind != waitFor {
+		return relief, true
 	}
 	var voters, healthy int
 	var spare, dead, surplus string
@@ -68,13 +71,13 @@ func nextChange(members []member, self string, wanted int) (change, bool) {
 	case voters > wanted && voters%2 == 0 && healthy == len(members):
 		return change{demote, surplus}, true
 	}
-	return change{}, false
+	return relief, relieving
 }
 
 // relieve takes the lead from a node that drains, and its vote if a spare can have that or the others need it gone to keep a quorum.
 func relieve(members []member, self string) (change, bool) {
 	var voters, staying int
-	var leaving, heir, spare, absent string
+	var leaving, heir, spare, absent, behind string
 	leaderLeaves := false
 	for _, m := range members {
 		if m.voter {
@@ -85,6 +88,10 @@ func relieve(members []member, self string) (change, bool) {
 			leaving, leaderLeaves = m.store, leaderLeaves || m.store == self
 		case m.voter && m.healthy:
 			staying, heir = staying+1, m.store
+		case m.voter && m.behind && m.draining:
+			return change{waitFor, m.store}, true
+		case m.voter && m.behind:
+			behind = m.store
 		case m.voter:
 			absent = m.store
 		case m.healthy && !m.draining:
@@ -92,6 +99,8 @@ func relieve(members []member, self string) (change, bool) {
 		}
 	}
 	switch quorum := voters/2 + 1; {
+	case leaving != "" && behind != "" && staying < quorum: // as is usual just after an election
+		return change{waitFor, behind}, true
 	case leaving == "" || (staying == 0 && spare == ""):
 		return change{}, false
 	case leaderLeaves && staying > 0:

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -21,7 +23,7 @@ import (
 func withNodeKey(cmd *cobra.Command, keysDir *string, request func() messages.Message, then func(io.Reader) error) *cobra.Command {
 	grid := cmd.Flags().String("grid", "127.0.0.1:7400", "`addresses` of one or more nodes")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		addresses, err := transport.ParseAddresses(*grid)
+		addresses, err := gridAddresses(*grid)
 		if err != nil {
 			return err
 		}
@@ -33,8 +35,8 @@ func withNodeKey(cmd *cobra.Command, keysDir *string, request func() messages.Me
 		if err != nil {
 			return fmt.Errorf("%s needs the node key: %w", cmd.Name(), err)
 		}
-		if m, ok := request().(*messages.Drain); len(addresses) == 0 || (ok && m.Node == "" && len(addresses) > 1) {
-			return errors.New("--grid must have an address, and only one if no node is named")
+		if m, ok := request().(*messages.Drain); ok && m.Node == "" && len(addresses) > 1 {
+			return usagef("--grid must have only one address if no node is named")
 		}
 
 		var failures error
@@ -124,6 +126,9 @@ func replaceFile(name string, write func(io.Writer) error) (size int64, err erro
 	return size, err
 }
 
+// dieOfSignals is for work that takes no context, and is safe to end at any moment.
+func dieOfSignals() { signal.Reset(os.Interrupt, syscall.SIGTERM) }
+
 const nextSteps = "Start a node on it without --join. Let others join it with empty folders."
 
 func restoreCommand(keysDir *string) *cobra.Command {
@@ -135,6 +140,7 @@ func restoreCommand(keysDir *string) *cobra.Command {
 	}
 	data := cmd.Flags().String("data", "", "the new node's `folder`")
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		dieOfSignals()
 		backup := os.Stdin
 		if args[0] != "-" {
 			if backup, err = os.Open(args[0]); err != nil {
@@ -162,6 +168,7 @@ func recoverCommand(keysDir *string) *cobra.Command {
 	data := cmd.Flags().String("data", "", "the survivor's `folder`")
 	dry := cmd.Flags().Bool("dry-run", false, "only show how far its log goes")
 	cmd.RunE = func(*cobra.Command, []string) error {
+		dieOfSignals()
 		reach, err := node.Recover(*data, *keysDir, *dry)
 		if err != nil {
 			return err

@@ -16,6 +16,8 @@ import (
 // adminPatience is how long a request may wait for the journal.
 const adminPatience = 10 * time.Second
 
+const backupPatience = time.Minute
+
 // serveAdmin answers one request of a holder of the node key. If it cannot write, that has gone.
 func (n *Node) serveAdmin(serving context.Context, endpoint *transport.Endpoint, conn *transport.Conn) {
 	defer conn.Close()
@@ -33,7 +35,7 @@ func (n *Node) serveAdmin(serving context.Context, endpoint *transport.Endpoint,
 		_ = answer(n.Journal.Remove(ctx, m.Node))
 	case *messages.Backup:
 		if err := n.Journal.CatchUp(ctx); answer(err) == nil && err == nil {
-			_ = n.Journal.Backup(conn) // without its seal, the other end knows that it is not whole
+			_ = n.Journal.Backup(impatient{conn}, n.guard.Revoked()) // without its seal, the other end knows that it is not whole
 		}
 	case *messages.Drain:
 		if m.Node != "" && m.Node != n.Config.Name {
@@ -42,6 +44,14 @@ func (n *Node) serveAdmin(serving context.Context, endpoint *transport.Endpoint,
 		}
 		n.drainAndEnd(serving, time.Duration(m.TimeoutNanos), answer)
 	}
+}
+
+// impatient gives up on a reader that has stalled, since a backup holds on to the replica.
+type impatient struct{ conn *transport.Conn }
+
+func (w impatient) Write(p []byte) (int, error) {
+	_ = w.conn.SetWriteDeadline(time.Now().Add(backupPatience))
+	return w.conn.Write(p)
 }
 
 func (n *Node) drainAndEnd(serving context.Context, timeout time.Duration, answer func(error) error) {

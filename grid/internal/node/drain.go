@@ -24,6 +24,13 @@ func (n *Node) Drain(ctx context.Context) error {
 	n.Journal.Drain()
 	for {
 		left := n.leftToDrain(ctx)
+		if n.owesTheJournal() {
+			if trouble := n.Journal.Trouble(); trouble == nil {
+				left = append(left, "its part in the journal")
+			} else if len(left) == 0 {
+				return fmt.Errorf("the node cannot hand over its part in the journal: %w", trouble)
+			}
+		}
 		if len(left) == 0 {
 			return nil
 		}
@@ -52,10 +59,11 @@ func (n *Node) leftToDrain(ctx context.Context) (left []string) {
 			left = append(left, "sessions")
 		}
 	}
-	// Without a leader or another node, nothing could take the shards.
-	others := slices.ContainsFunc(n.Gossip.View().Alive, func(m gossip.Member) bool { return m.ID != n.ID && m.State != gossip.Draining })
-	if !n.Journal.Drained() && others && n.Journal.Trouble() == nil {
-		left = append(left, "its part in the journal")
-	}
 	return left
+}
+
+// owesTheJournal is false without another node, since nothing could take the shards.
+func (n *Node) owesTheJournal() bool {
+	others := slices.ContainsFunc(n.Gossip.View().Alive, func(m gossip.Member) bool { return m.ID != n.ID && m.State != gossip.Draining })
+	return !n.Journal.Drained() && others
 }

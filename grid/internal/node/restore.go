@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/actorgrid/actorgrid/cluster/access"
 	"github.com/actorgrid/actorgrid/cluster/journal"
 	"github.com/actorgrid/actorgrid/cluster/keys"
 )
@@ -38,7 +39,7 @@ func offline(data, keysDir string, use func(dir, scratch string, identity *keys.
 // Restore makes an empty data folder that of the first node of a new grid, which has all that a backup has.
 func Restore(data, keysDir string, backup io.Reader) error {
 	return offline(data, keysDir, func(dir, _ string, identity *keys.Identity) error {
-		return journal.Restore(dir, identity.Origin(), backup)
+		return journal.Restore(dir, identity.Origin(), backup, func(revoked []string) error { return access.Revoke(filepath.Dir(dir), revoked) })
 	})
 }
 
