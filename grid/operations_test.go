@@ -307,7 +307,8 @@ func TestASessionNeverMixesTwoVersionsOfAService(t *testing.T) {
 			}
 		}
 	}
-	if _, err := client.Open(ctx, c, declared.Version("next"), actors.None{}); !errors.Is(err, client.ErrNotFound) || !strings.Contains(err.Error(), `version "next"`) {
+	_, err := client.Open(ctx, c, declared.Version("next"), actors.None{})
+	if !errors.Is(err, client.ErrNotFound) || !strings.Contains(err.Error(), `version "next"`) {
 		t.Errorf("a version that no node has gave %v", err)
 	}
 }

@@ -69,7 +69,8 @@ func (r *reception) status() *messages.Status {
 	for _, m := range table.Members { // gossip has not seen those that were gone before this node started
 		listed := slices.ContainsFunc(status.Nodes, func(n *messages.Status_Node) bool { return n.Name == m.Name || n.Address == m.Address })
 		if !listed && !slices.Contains(table.Removed, m.Store) {
-			status.Nodes = append(status.Nodes, &messages.Status_Node{Name: m.Name, Address: m.Address, State: gossip.Dead, Voter: slices.Contains(raft.Voters, m.Store)})
+			gone := &messages.Status_Node{Name: m.Name, Address: m.Address, State: gossip.Dead, Voter: slices.Contains(raft.Voters, m.Store)}
+			status.Nodes = append(status.Nodes, gone)
 		}
 	}
 	return status
