@@ -49,7 +49,9 @@ func mapRate[In, Out any](service *actors.Service[actors.None, actors.None, In, 
 	})
 }
 
-func timeMap[In, Out any](ctx context.Context, s *client.Session[actors.None, In, Out], count int, input func(int) In, right func(int, Out) bool) (float64, error) {
+func timeMap[In, Out any](
+	ctx context.Context, s *client.Session[actors.None, In, Out], count int, input func(int) In, right func(int, Out) bool,
+) (float64, error) {
 	began, next := time.Now(), 0
 	for r, err := range s.Map(ctx, sequence(count, input)) {
 		if err != nil {
