@@ -64,8 +64,8 @@ func (l *lab) command(ctx context.Context, input []byte, output io.Writer, name,
 	return cmd.Run()
 }
 
-func (l *lab) request(ctx context.Context, path string, input []byte, output io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+l.http+path, bytes.NewReader(input))
+func (l *lab) request(ctx context.Context, method, path string, input []byte, output io.Writer) error {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+l.http+path, bytes.NewReader(input))
 	if err != nil {
 		return err
 	}
@@ -110,10 +110,11 @@ var mapCommand = mapTrades(func(ctx context.Context, l *lab, input []byte, outpu
 var mapOverHTTP = mapTrades(func(ctx context.Context, l *lab, input []byte, output io.Writer) error {
 	var answer bytes.Buffer
 	var session struct{ ID string }
-	if err := errors.Join(l.request(ctx, "/v1/sessions", []byte(`{"service":"trade"}`), &answer), json.Unmarshal(answer.Bytes(), &session)); err != nil {
+	err := l.request(ctx, http.MethodPost, "/v1/sessions", []byte(`{"service":"trade"}`), &answer)
+	if err = errors.Join(err, json.Unmarshal(answer.Bytes(), &session)); err != nil {
 		return err
 	}
-	return l.request(ctx, "/v1/sessions/"+session.ID+"/tasks", input, output)
+	return l.request(ctx, http.MethodPost, "/v1/sessions/"+session.ID+"/tasks", input, output)
 })
 
 // emitTrades has the input made before the clock starts.
@@ -129,7 +130,7 @@ var emitCommand = emitTrades(tradesIn, func(ctx context.Context, l *lab, input [
 })
 
 var emitOverHTTP = emitTrades(tradesIn, func(ctx context.Context, l *lab, input []byte) error {
-	return l.request(ctx, "/v1/streams/"+url.PathEscape(durable.trades.Name())+"/events", input, io.Discard)
+	return l.request(ctx, http.MethodPost, "/v1/streams/"+url.PathEscape(durable.trades.Name())+"/events", input, io.Discard)
 })
 
 type envelope struct {

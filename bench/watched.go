@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -35,7 +34,8 @@ func ofElements(measure trial) trial {
 
 func (l *lab) watch(ctx context.Context, stop <-chan struct{}) error {
 	for ticks := time.Tick(time.Second); ; {
-		if err := errors.Join(l.fetch(ctx, "/dashboard/snapshot"), l.fetch(ctx, "/metrics")); err != nil {
+		err := l.request(ctx, http.MethodGet, "/dashboard/snapshot", nil, io.Discard)
+		if err = errors.Join(err, l.request(ctx, http.MethodGet, "/metrics", nil, io.Discard)); err != nil {
 			return err
 		}
 		select {
@@ -44,22 +44,4 @@ func (l *lab) watch(ctx context.Context, stop <-chan struct{}) error {
 		case <-ticks:
 		}
 	}
-}
-
-func (l *lab) fetch(ctx context.Context, path string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+l.http+path, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", path, response.Status)
-	}
-	_, err = io.Copy(io.Discard, response.Body)
-	return err
 }
