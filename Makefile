@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 BUF := $(TOOLS)/buf-v1.75.0
 
-.PHONY: build dist test lint generate bench
+.PHONY: build dist test long lint generate bench
 
 build:
 	go build -o bin/ ./grid/cmd/actorgrid ./examples/...
@@ -31,7 +31,11 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 # Most tests wait for a grid rather than compute, so more of them run at once than there are cores.
 test:
-	go test $(RACE) -parallel 4 -timeout 10m ./...
+	go test $(RACE) -vet=off -parallel 4 -timeout 10m ./...
+
+# long adds the tests that take minutes or gigabytes. The race detector's own memory would spoil what they measure.
+long:
+	go test -vet=off -p 1 -parallel 4 -timeout 20m ./grid ./examples/pricing -long
 
 lint: $(LINT)
 	go vet ./...

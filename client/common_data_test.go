@@ -18,6 +18,7 @@ import (
 )
 
 func TestAServiceIsEnteredOncePerSessionAndNodeAndClosedOnLeaving(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	g := gridtest.New(t, gridtest.Config{Nodes: 2, Slots: 3}, r.service())
 	s := must(client.Open(ctx, g.Client(), r.service(), "a"))
@@ -40,6 +41,7 @@ func TestAServiceIsEnteredOncePerSessionAndNodeAndClosedOnLeaving(t *testing.T) 
 }
 
 func TestOneCallAtATimeStaysOnOneWarmInstance(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	s := must(client.Open(ctx, gridtest.New(t, gridtest.Config{}, r.service()).Client(), r.service(), "a"))
 	for i := range 500 {
@@ -57,6 +59,7 @@ func TestOneCallAtATimeStaysOnOneWarmInstance(t *testing.T) {
 }
 
 func TestPendingTasksSeeAnUpdateAndRunningOnesDoNot(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	c := gridtest.New(t, gridtest.Config{Nodes: 1}, r.service()).Client()
 	s := must(client.Open(ctx, c, r.service(), "a"))
@@ -74,6 +77,7 @@ func TestPendingTasksSeeAnUpdateAndRunningOnesDoNot(t *testing.T) {
 }
 
 func TestPinnedTasksSeeExactlyTheEarlierUpdatesThroughARebuild(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	g := gridtest.New(t, gridtest.Config{Nodes: 2, Slots: 2}, r.service())
 	s := must(client.Open(ctx, g.Client(), r.service(), "a", client.Pinned()))
@@ -96,6 +100,7 @@ func TestPinnedTasksSeeExactlyTheEarlierUpdatesThroughARebuild(t *testing.T) {
 }
 
 func TestReplaceEntersAgainOrResets(t *testing.T) {
+	t.Parallel()
 	for _, resettable := range []bool{false, true} {
 		ctx, r := t.Context(), newRecorder()
 		service, wantEnters, wantResets := r.service(), int32(2), int32(0)
@@ -135,6 +140,7 @@ func (s *scribbler) Invoke(_ context.Context, in []byte) (int, error) {
 }
 
 func TestValuesMayChangeOnceTheyArePassedAndPerSlotInstancesAreApart(t *testing.T) {
+	t.Parallel()
 	var enters atomic.Int32
 	service := actors.NewService("scribbler", func(_ context.Context, data []byte) (*scribbler, error) {
 		enters.Add(1)
@@ -171,6 +177,7 @@ func TestValuesMayChangeOnceTheyArePassedAndPerSlotInstancesAreApart(t *testing.
 }
 
 func TestTasksNeverSeeHalfAnUpdate(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	s := must(client.Open(ctx, gridtest.New(t, gridtest.Config{Nodes: 2, Slots: 2}, r.service()).Client(), r.service(), "0"))
 	var made atomic.Uint64
@@ -194,6 +201,7 @@ func TestTasksNeverSeeHalfAnUpdate(t *testing.T) {
 }
 
 func TestAFailingEnterOrUpdateFailsTheTasksThatNeedIt(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	c := gridtest.New(t, gridtest.Config{Nodes: 1}, r.service()).Client()
 	const cause = `enter of service "recorder": no such market`
@@ -219,6 +227,7 @@ func TestAFailingEnterOrUpdateFailsTheTasksThatNeedIt(t *testing.T) {
 }
 
 func TestAStreamOfLargeReplacementsDoesNotStarveTasks(t *testing.T) {
+	t.Parallel()
 	ctx, r := t.Context(), newRecorder()
 	s := must(client.Open(ctx, gridtest.New(t, gridtest.Config{Nodes: 1}, r.service()).Client(), r.service(), "a"))
 	var replacing sync.WaitGroup

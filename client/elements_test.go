@@ -77,6 +77,7 @@ func (k tallies) expect(t *testing.T, c *client.Client, pes, events int64) {
 }
 
 func TestInputsPrototypesAndProperties(t *testing.T) {
+	t.Parallel()
 	texts := actors.NewStream[string]("texts")
 	words := newTallies("word", actors.OnEach(texts, strings.Fields, func(t *tally, ctx *actors.Context, _ string) error {
 		t.Seen[ctx.Key()]++
@@ -119,6 +120,7 @@ func TestInputsPrototypesAndProperties(t *testing.T) {
 }
 
 func TestWhatTheGridLacksIsAnErrorThatNamesIt(t *testing.T) {
+	t.Parallel()
 	k, absent := newTallies("tally"), newTallies("absent")
 	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Nodes: 1}, k.PE).Client()
 	second := func(_ any, err error) error { return err }
@@ -147,6 +149,7 @@ func TestWhatTheGridLacksIsAnErrorThatNamesIt(t *testing.T) {
 }
 
 func TestAFailedHandlerLeavesNoTraceAndItsEventCanBeReplayed(t *testing.T) {
+	t.Parallel()
 	for _, volatile := range []bool{false, true} {
 		var mended atomic.Bool
 		risky, unread, downstream := actors.NewStream[string]("risky"), actors.NewStream[int]("unread"), newTallies("downstream")
@@ -198,6 +201,7 @@ func TestAFailedHandlerLeavesNoTraceAndItsEventCanBeReplayed(t *testing.T) {
 }
 
 func TestAnIdempotencyKeyHoldsAcrossClientsAndARestart(t *testing.T) {
+	t.Parallel()
 	k := newTallies("tally")
 	ctx, g := t.Context(), gridtest.New(t, gridtest.Config{Nodes: 1}, k.PE)
 	first := g.Client()
@@ -224,6 +228,7 @@ func TestAnIdempotencyKeyHoldsAcrossClientsAndARestart(t *testing.T) {
 }
 
 func TestAClientThatLinksOnlyTheStreamReachesEveryReaderInOrder(t *testing.T) {
+	t.Parallel()
 	type event struct{ Key, Number int }
 	hosted := actors.NewStream[event]("events")
 	inOrder := func(t *tally, _ *actors.Context, e event) error {
@@ -253,6 +258,7 @@ func TestAClientThatLinksOnlyTheStreamReachesEveryReaderInOrder(t *testing.T) {
 }
 
 func TestSubscribersGetEachCommittedEventOnceAndInOrder(t *testing.T) {
+	t.Parallel()
 	numbers, echoes := actors.NewStream[int]("numbers"), actors.NewStream[int]("echoes").Public()
 	k := newTallies("echo", actors.On(numbers, func(int) string { return "k" }, func(_ *tally, ctx *actors.Context, n int) error {
 		if echoes.Emit(ctx, n); n%2 == 1 {
@@ -335,6 +341,7 @@ func TestTypesThatFeedEachOtherSettleAndASlowOneHoldsItsSenderBack(t *testing.T)
 }
 
 func TestAFloodForASlowPEHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
 	var hurry atomic.Bool
 	floods, quick := actors.NewStream[string]("floods"), newTallies("quick")
 	slow := newTallies("slow", actors.On(floods, itself, func(t *tally, ctx *actors.Context, _ string) error {
@@ -359,6 +366,7 @@ func TestAFloodForASlowPEHoldsUpNoOther(t *testing.T) {
 }
 
 func TestABurstWaitsForAnAttentiveSubscriber(t *testing.T) {
+	t.Parallel()
 	const count = 600 // of 100 kB, several times what the grid keeps
 	bursts := actors.NewStream[[]byte]("bursts").Public()
 	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Nodes: 1}, bursts).Client()

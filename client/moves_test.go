@@ -23,6 +23,7 @@ func owners(t *testing.T, c *client.Client, pe string, keys int) map[string]stri
 }
 
 func TestAMoveKeepsAllStateAndACrashLosesOnlyTheVolatile(t *testing.T) {
+	t.Parallel()
 	const keys = 300
 	durable, volatile := newTallies("durable"), newTallies("volatile")
 	g := gridtest.New(t, gridtest.Config{Nodes: 1}, durable.PE, volatile.Volatile())

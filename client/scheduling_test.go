@@ -14,6 +14,7 @@ import (
 )
 
 func TestALoopThatFollowsTheLogGetsEachLineOnceWithItsTask(t *testing.T) {
+	t.Parallel()
 	const count = 2000
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1, Slots: 2}, func(ctx context.Context, n int) (int, error) {
 		actors.Logger(ctx).Debug("below the level")
@@ -39,6 +40,7 @@ func TestALoopThatFollowsTheLogGetsEachLineOnceWithItsTask(t *testing.T) {
 }
 
 func TestLogLinesThatNobodyReadsAreBoundedAndCounted(t *testing.T) {
+	t.Parallel()
 	const count = 600 // of 10 KB
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, func(ctx context.Context, text string) (actors.None, error) {
 		for range count {
@@ -62,6 +64,7 @@ func TestLogLinesThatNobodyReadsAreBoundedAndCounted(t *testing.T) {
 }
 
 func TestMisusedOptionsAndNestingAreErrorsThatSayWhy(t *testing.T) {
+	t.Parallel()
 	ctx, self := t.Context(), actors.Declare[actors.None, actors.None, string, actors.None]("nests")
 	nests := actors.NewFunc("nests", func(ctx context.Context, misuse string) (none actors.None, err error) {
 		switch misuse {

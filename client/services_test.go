@@ -8,13 +8,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/gridtest"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -29,14 +29,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Eventually
 
 func upTo(count int) iter.Seq[int] {
 	return func(yield func(int) bool) {

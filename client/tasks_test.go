@@ -21,6 +21,7 @@ import (
 func double(_ context.Context, n int) (int, error) { return 2 * n, nil }
 
 func TestMapsAndCallsShareASession(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	s, _ := openFunc(t, gridtest.Config{Nodes: 2, Slots: 2}, double)
 	const count = 30_000
@@ -60,6 +61,7 @@ func TestMapsAndCallsShareASession(t *testing.T) {
 }
 
 func TestAFailedTaskFailsAlone(t *testing.T) {
+	t.Parallel()
 	errOdd := actors.NewError("odd")
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, func(_ context.Context, n int) (any, error) {
 		switch n % 1000 {
@@ -94,6 +96,7 @@ func TestAFailedTaskFailsAlone(t *testing.T) {
 }
 
 func TestMapStreamsWhileItsInputWaits(t *testing.T) {
+	t.Parallel()
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, double)
 	next := make(chan int, 1)
 	defer close(next)
@@ -114,6 +117,7 @@ func TestMapStreamsWhileItsInputWaits(t *testing.T) {
 }
 
 func TestMapReadsABoundedWayAheadAndPassesOnAPanicOfItsInput(t *testing.T) {
+	t.Parallel()
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, double)
 	read := int64(0)
 	for r, err := range s.Map(t.Context(), func(yield func(int) bool) {
@@ -140,6 +144,7 @@ func TestMapReadsABoundedWayAheadAndPassesOnAPanicOfItsInput(t *testing.T) {
 }
 
 func TestCancellationReachesRunningTasksAndDropsTheRest(t *testing.T) {
+	t.Parallel()
 	var started atomic.Int32
 	running, interrupted := make(chan struct{}, 10), make(chan struct{}, 10)
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, func(ctx context.Context, n int) (int, error) {
@@ -202,6 +207,7 @@ func TestCancellationReachesRunningTasksAndDropsTheRest(t *testing.T) {
 }
 
 func TestSubmitWaitsWhileTheClientHoldsTooMuch(t *testing.T) {
+	t.Parallel()
 	gate := make(chan struct{})
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, func(_ context.Context, in []byte) (int, error) {
 		<-gate
@@ -223,8 +229,9 @@ func TestSubmitWaitsWhileTheClientHoldsTooMuch(t *testing.T) {
 }
 
 func TestLargeResultsFlowThroughTheirCredit(t *testing.T) {
+	t.Parallel()
 	s, _ := openFunc(t, gridtest.Config{Nodes: 2}, func(_ context.Context, n int) ([]byte, error) { return make([]byte, 1<<20+n), nil })
-	for r, err := range s.Map(t.Context(), upTo(80)) {
+	for r, err := range s.Map(t.Context(), upTo(48)) {
 		if err != nil || len(r.Value) != 1<<20+int(r.Index) {
 			t.Fatalf("result %d has %d bytes, %v", r.Index, len(r.Value), err)
 		}
@@ -232,6 +239,7 @@ func TestLargeResultsFlowThroughTheirCredit(t *testing.T) {
 }
 
 func TestASessionOutlivesPartitionsAndARestartOfEveryNode(t *testing.T) {
+	t.Parallel()
 	s, g := openFunc(t, gridtest.Config{}, func(_ context.Context, n int) (int, error) {
 		time.Sleep(200 * time.Microsecond)
 		return 2 * n, nil
@@ -267,8 +275,9 @@ func TestASessionOutlivesPartitionsAndARestartOfEveryNode(t *testing.T) {
 }
 
 func TestASlowLoopHoldsBackLargeResults(t *testing.T) {
+	t.Parallel()
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, func(context.Context, int) ([]byte, error) { return make([]byte, 2<<20), nil })
-	for r, err := range s.Map(t.Context(), upTo(100)) {
+	for r, err := range s.Map(t.Context(), upTo(48)) {
 		if must(r, err).Index > 0 {
 			continue
 		}

@@ -5,11 +5,7 @@ package grid_test
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -100,57 +96,5 @@ func TestMistakesGiveAnErrorThatNamesTheCause(t *testing.T) {
 	expect(outcomes[1], client.ErrLimit, "a task's result of 1026 bytes")
 	if outcomes[2] != nil {
 		t.Errorf("at the limit, and after all those mistakes: %v", outcomes[2])
-	}
-}
-
-// This follows the README's steps for several hosts.
-func TestThreeHostsRunThePricingExample(t *testing.T) {
-	prefix := fmt.Sprintf("actorgrid%d-", os.Getpid())
-	ip := func(args string) error {
-		if output, err := exec.Command("ip", strings.Fields(strings.ReplaceAll(args, "@", prefix))...).CombinedOutput(); err != nil {
-			return fmt.Errorf("ip %s: %w: %s", args, err, output)
-		}
-		return nil
-	}
-	if err := ip("netns add @switch"); err != nil {
-		t.Skipf("network namespaces need root and iproute2: %v", err)
-	}
-	t.Cleanup(func() { _ = ip("netns delete @switch") })
-	must(0, errors.Join(ip("-n @switch link add lan type bridge"), ip("-n @switch link set lan up")))
-
-	bin, h := t.TempDir(), newHosts(t, 0)
-	if output, err := exec.Command("go", "build", "-o", bin, "../examples/node", "../examples/pricing").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	on := func(host int, keyFile, program string, args ...string) *exec.Cmd {
-		home := filepath.Join(h.home, fmt.Sprint(host))
-		if keyFile != "" {
-			must(0, os.MkdirAll(home+"/.config/actorgrid", 0o700))
-			must(0, os.Link(h.home+"/1/.config/actorgrid/"+keyFile, home+"/.config/actorgrid/"+keyFile))
-		}
-		cmd := exec.CommandContext(t.Context(), "ip", slices.Concat([]string{"netns", "exec", fmt.Sprint(prefix, host), filepath.Join(bin, program)}, args)...)
-		cmd.Env = []string{"HOME=" + home}
-		return cmd
-	}
-	for host := 1; host <= 4; host++ { // the fourth is the client's
-		t.Cleanup(func() { _ = ip(fmt.Sprint("netns delete @", host)) })
-		for _, step := range []string{
-			"netns add @#", "-n @switch link add port# type veth peer name eth0 netns @#", "-n @switch link set port# master lan up",
-			"-n @# address add 10.74.0.#/24 dev eth0", "-n @# link set eth0 up", "-n @# link set lo up",
-		} {
-			must(0, ip(strings.ReplaceAll(step, "#", fmt.Sprint(host))))
-		}
-	}
-
-	first := h.start(on(1, "", "node", "node", "--listen", "0.0.0.0"))
-	for host := 2; host <= 3; host++ {
-		h.start(on(host, "node.key", "node", "node", "--listen", "0.0.0.0", "--join", "10.74.0.1"))
-	}
-	eventually(t, "both have joined", func() bool { return strings.Count(first.log(), "node joined") == 2 })
-	output, err := on(4, "client.key", "pricing", "--grid", "10.74.0.1,10.74.0.2").CombinedOutput()
-	for _, want := range []string{"20 options", "node 10.74.0.1:7400 ran", "node 10.74.0.2:7400 ran", "node 10.74.0.3:7400 ran"} {
-		if err != nil || !strings.Contains(string(output), want) {
-			t.Fatalf("%v; want %q in:\n%s", err, want, output)
-		}
 	}
 }

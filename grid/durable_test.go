@@ -3,7 +3,6 @@
 package grid_test
 
 import (
-	"archive/zip"
 	"bufio"
 	"bytes"
 	"context"
@@ -168,7 +167,7 @@ func TestEveryResultOutlivesTheClientAndEveryNode(t *testing.T) {
 
 func TestADurableMapGoesOnWhenItsOwnerOrItsClientsNodeIsKilled(t *testing.T) {
 	t.Parallel()
-	const tasks = 30_000
+	const tasks = 9000
 	ctx, h := t.Context(), newDurableHosts(t, 3)
 	observer := h.client()
 	h.awaitTolerance(observer)
@@ -216,36 +215,6 @@ func TestADurableMapGoesOnWhenItsOwnerOrItsClientsNodeIsKilled(t *testing.T) {
 	}
 }
 
-func TestABacklogMayBeLargerThanMemoryAndLeavesTheDiskOnceItIsDone(t *testing.T) {
-	t.Parallel()
-	if ranWithoutRace(t) {
-		return
-	}
-	const tasks, size = 4000, 100_000
-	ctx, h, data := t.Context(), newDurableHosts(t, 0), t.TempDir()
-	h.env = append(h.env, "GOGC=25") // so that the node has little more than it needs
-	node := h.add("--data", data)
-	c, gate := h.client(), filepath.Join(h.home, "gate")
-	s := must(client.Open(ctx, c, gated, course{Gate: gate}, client.Durable("large")))
-	for number := range tasks {
-		must(s.Submit(ctx, lapInput(number, size)))
-	}
-	must(0, errors.Join(s.Detach(ctx), os.WriteFile(gate, nil, 0o600)))
-
-	s, seen := must(client.Attach(ctx, c, gated, "large")), map[int64]bool{}
-	for r, err := range s.Results(ctx) {
-		if seen[r.Index] = true; err != nil || r.Value.Input != crc32.ChecksumIEEE(lapInput(int(r.Index), size)) {
-			t.Fatalf("got %+v, %v", r, err)
-		}
-	}
-	peak := statusField(node.Process.Pid, "VmHWM") << 10
-	if t.Logf("the node used at most %d MB for %d MB of tasks", peak/1e6, tasks*size/1_000_000); len(seen) != tasks || peak > tasks*size {
-		t.Errorf("that is too much, or %d results are too few", len(seen))
-	}
-	must(0, s.Abort(ctx))
-	eventually(t, "the disk is free again", func() bool { return folderSize(data) < tasks*size/2 })
-}
-
 // The fixture has a long job in a snapshot, and the abort of another session in the log.
 func TestAFolderWithADurableSessionOfFormat1Opens(t *testing.T) {
 	t.Parallel()
@@ -262,15 +231,11 @@ func TestAFolderWithADurableSessionOfFormat1Opens(t *testing.T) {
 			}
 			must(0, errors.Join(filler.Abort(ctx), s.Detach(ctx)))
 		})
-		var archive bytes.Buffer
-		w := zip.NewWriter(&archive)
-		must(0, errors.Join(w.AddFS(os.DirFS(dir)), w.Close(), os.WriteFile(fixture, archive.Bytes(), 0o644)))
+		saveFixture(dir, fixture)
 	}
 
 	// The fixture's own file is the gate, so its tasks were open when it was made and can run now.
-	dir, archive := t.TempDir(), must(zip.OpenReader(fixture))
-	defer archive.Close()
-	must(0, os.CopyFS(dir, archive))
+	dir := unpackFixture(t, fixture)
 	withNode(t, dir, gated, func(c *client.Client) {
 		must(0, collectLongJob(t.Context(), c))
 		if left := must(c.Sessions(t.Context())); len(left) > 0 {

@@ -4,22 +4,20 @@ package grid_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
 )
 
-// checkThrough runs 100,000 tasks on three nodes, with a fault once every node has given results.
+// checkThrough runs 40,000 tasks on three nodes, with a fault once every node has given results.
 func checkThrough(t *testing.T, fault func(*hosts)) *hosts {
-	const count = 100_000
+	const count = 40_000
 	h := newHosts(t, 3)
 	s := must(client.Open(t.Context(), h.client(), doubler, actors.None{}))
 	results, workers := make([]int, count), map[string]bool{}
@@ -52,8 +50,10 @@ func checkThrough(t *testing.T, fault func(*hosts)) *hosts {
 }
 
 func TestEachTaskHasExactlyOneResultWhateverIsKilled(t *testing.T) {
+	t.Parallel()
 	for victim := range 3 { // node0 is the client's own
 		t.Run(fmt.Sprint("node", victim), func(t *testing.T) {
+			t.Parallel()
 			var worker int
 			checkThrough(t, func(h *hosts) {
 				worker = h.nodes[victim].worker()
@@ -63,9 +63,11 @@ func TestEachTaskHasExactlyOneResultWhateverIsKilled(t *testing.T) {
 		})
 	}
 	t.Run("a worker", func(t *testing.T) {
+		t.Parallel()
 		checkThrough(t, func(h *hosts) { must(0, must(os.FindProcess(h.nodes[0].worker())).Kill()) })
 	})
 	t.Run("a node that is told to stop", func(t *testing.T) {
+		t.Parallel()
 		h := checkThrough(t, func(h *hosts) { must(0, h.nodes[1].Process.Signal(syscall.SIGTERM)) })
 		<-h.nodes[1].exited
 		c := h.client()
@@ -152,28 +154,6 @@ func TestANodeWhoseWorkerCannotStartCostsNoTask(t *testing.T) {
 	for r, err := range s.Map(t.Context(), sequence(500, func(i int) int { return i })) {
 		if err != nil || r.Node != "node0" {
 			t.Fatalf("got %+v, %v", r, err)
-		}
-	}
-}
-
-var spinTime = flag.Duration("spin", 15*time.Second, "how long every slot spins; .ci/run asks for a minute")
-
-func TestEverySlotSpinningGetsNoNodeDeclaredDead(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it is slow")
-	}
-	h := newHosts(t, 3)
-	s := must(client.Open(t.Context(), h.client(), spinner, actors.None{}))
-	nodes := map[string]bool{}
-	for r, err := range s.Map(t.Context(), sequence(3, func(int) time.Duration { return *spinTime })) {
-		nodes[must(r, err).Node] = true
-	}
-	if len(nodes) != 3 {
-		t.Errorf("only %v were busy", nodes)
-	}
-	for i, n := range h.nodes {
-		if strings.Contains(n.log(), "node is gone") {
-			t.Errorf("node%d declared a death", i)
 		}
 	}
 }

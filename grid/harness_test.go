@@ -3,7 +3,6 @@
 package grid_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +21,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
 
 // TestMain makes this binary the node program of the tests too, and a client program.
@@ -43,14 +42,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Eventually
 
 // hosts is a grid of node processes.
 type hosts struct {
@@ -174,20 +166,6 @@ func (h *hosts) states(c *client.Client) string {
 		states = append(states, n.Name+" "+n.State)
 	}
 	return strings.Join(states, ", ")
-}
-
-// ranWithoutRace runs the test again in a build without the race detector,
-// whose memory or slowness would spoil it. It returns false in that build.
-func ranWithoutRace(t *testing.T) bool {
-	build, _ := debug.ReadBuildInfo()
-	if !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return false
-	}
-	output, err := exec.CommandContext(t.Context(), "go", "test", "-race=false", "-count=1", "-v", "-run", "^"+t.Name()+"$", ".").CombinedOutput()
-	if t.Logf("%s", output); err != nil || !bytes.Contains(output, []byte("--- PASS: "+t.Name())) {
-		t.Errorf("without the race detector: %v", err)
-	}
-	return true
 }
 
 var lastHost atomic.Int32

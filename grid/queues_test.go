@@ -3,9 +3,7 @@
 package grid_test
 
 import (
-	"archive/zip"
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -246,14 +244,10 @@ func TestAFolderWithQueuesOfFormat1Opens(t *testing.T) {
 			must(0, client.Post(ctx, c, slips, file, slip{"client", 0}, actors.Priority))
 			must(0, errors.Join(client.Emit(ctx, c, errands, true), c.Settle(ctx)))
 		})
-		var archive bytes.Buffer
-		w := zip.NewWriter(&archive)
-		must(0, errors.Join(w.AddFS(os.DirFS(dir)), w.Close(), os.WriteFile(fixture, archive.Bytes(), 0o644)))
+		saveFixture(dir, fixture)
 	}
 
-	dir, archive := t.TempDir(), must(zip.OpenReader(fixture))
-	defer archive.Close()
-	must(0, os.CopyFS(dir, archive))
+	dir := unpackFixture(t, fixture)
 	withNode(t, dir, clerks, func(c *client.Client) {
 		if q := queueStatus(ctx, c, slips.Queue); q.Waiting != 4 || len(q.Copies) != 1 || q.Copies[0].Group != "filing" {
 			t.Errorf("the queue is %+v", q)

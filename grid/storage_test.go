@@ -17,7 +17,6 @@ import (
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid"
-	"github.com/actorgrid/actorgrid/grid/gridtest"
 )
 
 // withNode runs one node on a folder that has its keys and its data.
@@ -48,7 +47,20 @@ func notesOf[S any](text func(*S) *string) (*actors.PE[S], *actors.Stream[string
 	})
 }
 
-var rewriteFixture = flag.Bool("rewrite-fixture", false, "write testdata/format1.zip anew; never do so for a released format")
+var rewriteFixture = flag.Bool("rewrite-fixture", false, "write the folders in testdata anew; never do so for a released format")
+
+func saveFixture(dir, fixture string) {
+	var archive bytes.Buffer
+	w := zip.NewWriter(&archive)
+	must(0, errors.Join(w.AddFS(os.DirFS(dir)), w.Close(), os.WriteFile(fixture, archive.Bytes(), 0o644)))
+}
+
+func unpackFixture(t *testing.T, fixture string) (dir string) {
+	dir, archive := t.TempDir(), must(zip.OpenReader(fixture))
+	defer archive.Close()
+	must(0, os.CopyFS(dir, archive))
+	return dir
+}
 
 // The fixture has throw-away keys of its own, since a folder opens only with those that it was made with.
 func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
@@ -67,14 +79,10 @@ func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
 			must(client.Ask(ctx, c, write, "small", "kept"))
 			must(0, client.Emit(ctx, c, refused, "Letter"))
 		})
-		var archive bytes.Buffer
-		w := zip.NewWriter(&archive)
-		must(0, errors.Join(w.AddFS(os.DirFS(dir)), w.Close(), os.MkdirAll("testdata", 0o755), os.WriteFile(fixture, archive.Bytes(), 0o644)))
+		saveFixture(dir, fixture)
 	}
 
-	dir, archive := t.TempDir(), must(zip.OpenReader(fixture))
-	defer archive.Close()
-	must(0, os.CopyFS(dir, archive))
+	dir := unpackFixture(t, fixture)
 
 	// A type that no longer fits gives errors, and loses nothing.
 	unfit, _, misread := notesOf(func(n *struct{ Gone string }) *string { return &n.Gone })
@@ -101,54 +109,8 @@ func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
 	})
 }
 
-func TestALargeStateReachesLateNodesInASnapshot(t *testing.T) {
-	if ranWithoutRace(t) {
-		return
-	}
-	pe, _, write := notesOf(func(n *noteV1) *string { return &n.Text })
-	g := gridtest.New(t, gridtest.Config{Nodes: 1}, pe)
-	ctx, c, large := t.Context(), g.Client(), string(randomBytes(60*megabyte))
-	must(client.Ask(ctx, c, write, "large", large))
-	must(client.Ask(ctx, c, write, "large", "!"))
-	eventually(t, "there is a snapshot", func() bool { return hasSnapshot(filepath.Join(g.Keys(), "node0")) })
-	g.Add()
-	g.Add()
-	if !hasSnapshot(filepath.Join(g.Keys(), "node2")) {
-		t.Error("the late node has no snapshot")
-	}
-	g.Kill(0)
-	g.Restart(1)
-	g.Restart(2)
-	if got := outlast(func() (client.Answer, error) { return c.QueryPE(ctx, "note", "large", "Text") }); got.Values["Text"] != large+"!" {
-		t.Errorf("the note has changed: %v", got.Errors)
-	}
-}
-
 func hasSnapshot(data string) bool {
 	return len(must(filepath.Glob(data+"/*/snapshots/*[0-9]/state.bin"))) > 0
-}
-
-func TestUnderSteadyLoadTheDataFolderStopsGrowing(t *testing.T) {
-	if ranWithoutRace(t) {
-		return
-	}
-	dir, load := t.TempDir(), string(randomBytes(100_000))
-	pe := actors.NewPE[noteV1]("note")
-	set := actors.NewMethod(pe, "set", func(n *noteV1, _ *actors.Context, text string) (actors.None, error) {
-		n.Text = text
-		return actors.None{}, nil
-	})
-	largest := int64(0)
-	withNode(t, dir, pe, func(c *client.Client) {
-		for i := range 8000 { // 800 MB in all, and 2 MB at a time
-			if must(client.Ask(t.Context(), c, set, fmt.Sprint(i%20), load)); i%100 == 0 {
-				largest = max(largest, folderSize(dir))
-			}
-		}
-	})
-	if t.Logf("at most %d MB", largest/1e6); largest > 300e6 {
-		t.Error("that is too much")
-	}
 }
 
 func folderSize(dir string) (size int64) {

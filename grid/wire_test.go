@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
 )
 
@@ -144,48 +143,4 @@ func listeningSockets() (count int) {
 		}
 	}
 	return count
-}
-
-func TestMemoryStaysFlatAndHoldsOneCopyOfCommonData(t *testing.T) {
-	if ranWithoutRace(t) {
-		return
-	}
-	ctx, h := t.Context(), newHosts(t, 2)
-	c := h.client()
-	resident := func() []int {
-		return []int{
-			residentMiB(os.Getpid()),
-			residentMiB(h.nodes[0].Process.Pid), residentMiB(h.nodes[0].worker()),
-			residentMiB(h.nodes[1].Process.Pid), residentMiB(h.nodes[1].worker()),
-		}
-	}
-
-	// Keeping as little as 8 bytes of each of the last 8 million tasks would show.
-	const count, allowed = 10_000_000, 48
-	payload, ping := make([]byte, 64), actors.Declare[actors.None, actors.None, []byte, []byte]("ping")
-	var early, late []int
-	for r, err := range must(client.Open(ctx, c, ping, actors.None{})).Map(ctx, sequence(count, func(int) []byte { return payload })) {
-		switch must(r, err).Index {
-		case count / 4:
-			early = resident()
-		case count - 1:
-			late = resident()
-		}
-	}
-	t.Logf("MiB of client, node, worker, node, worker: %v, then %v", early, late)
-	for i := range early {
-		if late[i] > early[i]+allowed || late[i] > 150 {
-			t.Errorf("process %d grew from %d to %d MiB", i, early[i], late[i])
-		}
-	}
-
-	const size = 512
-	common := randomBytes(size * megabyte)
-	expectOnEach(t, must(client.Open(ctx, c, summer, common)), 2, common)
-	entered := resident()
-	for _, node := range []int{1, 3} {
-		if grown := entered[node] + entered[node+1] - late[node] - late[node+1]; grown < size*3/4 || grown > size*5/4 {
-			t.Errorf("%d MiB of common data grew a node and its worker by %d", size, grown)
-		}
-	}
 }

@@ -1,46 +1,17 @@
 package durable
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/actorgrid/actorgrid/actors/shelf"
 	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
-
-type cells map[string][]byte
-
-func (c cells) Get(key []byte) ([]byte, error) { return bytes.Clone(c[string(key)]), nil }
-
-func (c cells) Scan(prefix []byte, each func(key, value []byte) error) error {
-	for _, key := range slices.Sorted(maps.Keys(c)) {
-		if strings.HasPrefix(key, string(prefix)) {
-			if err := each([]byte(key), bytes.Clone(c[key])); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (c cells) apply(changes ...*messages.Cell) {
-	for _, cell := range changes {
-		switch key := string(cell.Key); cell.Change {
-		case messages.Cell_PUT:
-			c[key] = cell.Value
-		case messages.Cell_DELETE:
-			delete(c, key)
-		case messages.Cell_DELETE_PREFIX:
-			maps.DeleteFunc(c, func(other string, _ []byte) bool { return strings.HasPrefix(other, key) })
-		}
-	}
-}
 
 func numbers(s *shelf.Shelf) (all []int64) {
 	for box := range s.From(0) {
@@ -77,12 +48,12 @@ func TestALedgerLoadsAsItWasAtItsLastCommitAndAccountsForEveryTask(t *testing.T)
 				t.Fatal(err)
 			}
 		}
-		store := cells{}
+		store := testkit.Cells{}
 		l := newLedger(&messages.Open{Session: "id", Pinned: rapid.Bool().Draw(t, "pinned"), Durable: &messages.Durability{Name: "job"}})
 		var committed string
 		commit := func(*rapid.T) {
 			changes, _, _ := l.flush()
-			store.apply(slices.Concat(changes.Bulk, changes.Atomic)...)
+			store.Apply(slices.Concat(changes.Bulk, changes.Atomic)...)
 			committed = summary(l)
 		}
 		l.create()
@@ -107,7 +78,7 @@ func TestALedgerLoadsAsItWasAtItsLastCommitAndAccountsForEveryTask(t *testing.T)
 			"commit": commit,
 			"crash": func(t *rapid.T) {
 				if changes, _, _ := l.flush(); rapid.Bool().Draw(t, "after the payloads") {
-					store.apply(changes.Bulk...)
+					store.Apply(changes.Bulk...)
 				}
 				loaded, _, err := loadAll(store)
 				if check(err); len(loaded) != 1 || summary(loaded[0]) != committed {
@@ -125,17 +96,17 @@ func TestALedgerLoadsAsItWasAtItsLastCommitAndAccountsForEveryTask(t *testing.T)
 				}
 			},
 		})
-		if store.apply(l.erasure()...); len(store) > 0 {
+		if store.Apply(l.erasure()...); len(store) > 0 {
 			t.Fatalf("an erased session has left %q", slices.Collect(maps.Keys(store)))
 		}
 	})
 }
 
 func TestCommonDataOfASessionThatWasNeverMadeIsRemoved(t *testing.T) {
-	store, l := cells{}, newLedger(&messages.Open{Session: "id"})
-	store.apply(draft("id"), &messages.Cell{Key: l.chunkKey(0, 0), Value: []byte("chunk")})
+	store, l := testkit.Cells{}, newLedger(&messages.Open{Session: "id"})
+	store.Apply(draft("id"), &messages.Cell{Key: l.chunkKey(0, 0), Value: []byte("chunk")})
 	loaded, litter, err := loadAll(store)
-	if store.apply(litter...); err != nil || len(loaded)+len(store) > 0 {
+	if store.Apply(litter...); err != nil || len(loaded)+len(store) > 0 {
 		t.Errorf("%d sessions and %d cells, %v", len(loaded), len(store), err)
 	}
 }

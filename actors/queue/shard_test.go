@@ -1,11 +1,9 @@
 package queue
 
 import (
-	"bytes"
 	"encoding/binary"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,38 +11,15 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors/shelf"
 	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
-
-// cells is a journal that holds what has committed.
-type cells map[string][]byte
-
-func (c cells) Get(key []byte) ([]byte, error) { return bytes.Clone(c[string(key)]), nil }
-
-func (c cells) Scan(prefix []byte, each func(key, value []byte) error) error {
-	for _, key := range slices.Sorted(maps.Keys(c)) {
-		if strings.HasPrefix(key, string(prefix)) {
-			if err := each([]byte(key), bytes.Clone(c[key])); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (c cells) apply(changes shelf.Changes) {
-	for _, cell := range slices.Concat(changes.Bulk, changes.Atomic) {
-		if c[string(cell.Key)] = cell.Value; cell.Change == messages.Cell_DELETE {
-			delete(c, string(cell.Key))
-		}
-	}
-}
 
 type failer interface{ Fatalf(string, ...any) }
 
 // world is a shard with one queue, one sender whose messages count from 0, and some listeners.
 type world struct {
 	failer
-	cells   cells
+	cells   testkit.Cells
 	shard   *shard
 	epoch   uint64
 	changes shelf.Changes
@@ -76,7 +51,7 @@ type peer struct {
 }
 
 func newWorld(t failer) *world {
-	w := &world{failer: t, cells: cells{}, reads: make(chan func(), 1)}
+	w := &world{failer: t, cells: testkit.Cells{}, reads: make(chan func(), 1)}
 	w.load(time.Unix(1e9, 0))
 	return w
 }
@@ -116,7 +91,7 @@ func (w *world) settle() {
 
 func (w *world) commit() {
 	if done := w.done; done != nil {
-		w.cells.apply(w.changes)
+		w.cells.Apply(slices.Concat(w.changes.Bulk, w.changes.Atomic)...)
 		w.done = nil
 		done()
 		w.settle()
@@ -243,7 +218,7 @@ func (w *world) step(t *rapid.T) {
 		w.commit()
 	case action == 6:
 		if w.done != nil && rapid.Bool().Draw(t, "its last write has committed") {
-			w.cells.apply(w.changes)
+			w.cells.Apply(slices.Concat(w.changes.Bulk, w.changes.Atomic)...)
 		}
 		w.load(w.shard.now)
 	case action == 7:

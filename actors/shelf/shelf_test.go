@@ -1,7 +1,6 @@
 package shelf_test
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,37 +12,19 @@ import (
 	"github.com/actorgrid/actorgrid/actors/shelf"
 	"github.com/actorgrid/actorgrid/cluster/journal"
 	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
 
-type cells map[string][]byte
-
-func (c cells) Get(key []byte) ([]byte, error) { return bytes.Clone(c[string(key)]), nil }
-
-func (c cells) Scan(prefix []byte, each func(key, value []byte) error) error {
-	for _, key := range slices.Sorted(maps.Keys(c)) {
-		if strings.HasPrefix(key, string(prefix)) {
-			if err := each([]byte(key), bytes.Clone(c[key])); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (c cells) commit(s *shelf.Shelf) {
+func commit(store testkit.Cells, s *shelf.Shelf) {
 	var changes shelf.Changes
 	for _, box := range s.Flush(&changes) {
 		box.Forget()
 	}
-	for _, cell := range slices.Concat(changes.Bulk, changes.Atomic) {
-		if c[string(cell.Key)] = cell.Value; cell.Change == messages.Cell_DELETE {
-			delete(c, string(cell.Key))
-		}
-	}
+	store.Apply(slices.Concat(changes.Bulk, changes.Atomic)...)
 }
 
 // contents reads the payloads from a number on.
-func contents(s *shelf.Shelf, store cells, from int64) (payloads []string, failure error) {
+func contents(s *shelf.Shelf, store testkit.Cells, from int64) (payloads []string, failure error) {
 	boxes, handedBack := slices.Collect(s.From(from)), make(chan func(), 1)
 	done := false
 	s.Read(store, boxes, func(do func()) { handedBack <- do }, func(spans []*messages.Span, err error) {
@@ -67,7 +48,7 @@ func contents(s *shelf.Shelf, store cells, from int64) (payloads []string, failu
 func TestAShelfKeepsExactlyWhatIsAddedAndNotRemoved(t *testing.T) {
 	const spans, perSpan = 12, 8
 	rapid.Check(t, func(t *rapid.T) {
-		store, s := cells{}, shelf.New([]byte("s"))
+		store, s := testkit.Cells{}, shelf.New([]byte("s"))
 		unused, kept := rapid.Permutation([]int64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}).Draw(t, "order"), map[int64]bool{}
 		number := rapid.Int64Range(0, spans*perSpan)
 		t.Repeat(map[string]func(*rapid.T){
@@ -90,9 +71,9 @@ func TestAShelfKeepsExactlyWhatIsAddedAndNotRemoved(t *testing.T) {
 					t.Fatalf("removed %d, want %d", removed, before-len(kept))
 				}
 			},
-			"commit": func(*rapid.T) { store.commit(s) },
+			"commit": func(*rapid.T) { commit(store, s) },
 			"load": func(t *rapid.T) {
-				store.commit(s)
+				commit(store, s)
 				s = shelf.New([]byte("s"))
 				if err := s.Load(store); err != nil {
 					t.Fatal(err)
@@ -115,18 +96,18 @@ func TestAShelfKeepsExactlyWhatIsAddedAndNotRemoved(t *testing.T) {
 			},
 		})
 		s.Remove(&messages.Range{Count: spans * perSpan})
-		if store.commit(s); len(store) > 0 {
+		if commit(store, s); len(store) > 0 {
 			t.Fatalf("an empty shelf has left %d cells", len(store))
 		}
 	})
 }
 
 func TestALargeSpanIsCutIntoCellsAndNeedsThemAll(t *testing.T) {
-	store, s, span := cells{}, shelf.New([]byte("s")), &messages.Span{}
+	store, s, span := testkit.Cells{}, shelf.New([]byte("s")), &messages.Span{}
 	large := strings.Repeat("abcdefg", journal.CellBytes/3)
 	span.Add([]byte(large))
 	s.Add(span, "")
-	store.commit(s)
+	commit(store, s)
 	keys := slices.Sorted(maps.Keys(store))
 	if got, err := contents(s, store, 0); err != nil || !slices.Equal(got, []string{"0=" + large}) || len(keys) != 4 {
 		t.Errorf("got %.20q from %d cells, %v", got, len(keys), err)

@@ -32,7 +32,7 @@ func run(ctx context.Context, c *client.Client) error {
 	began := time.Now()
 	progress := mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(50))
 	bar := progress.AddBar(int64(len(table)*blocks), mpb.BarRemoveOnComplete(), mpb.AppendDecorators(decor.CountersNoUnit("%d / %d tasks")))
-	quotes, err := priceTable(ctx, c, bar.Increment)
+	quotes, err := priceTable(ctx, c, table, bar.Increment)
 	bar.Abort(true)
 	progress.Wait()
 	if err != nil {

@@ -26,7 +26,7 @@ func newMarket() puts.Market {
 }
 
 // priceTable prices every option in one session, and calls done after each task.
-func priceTable(ctx context.Context, c *client.Client, done func()) ([]quote, error) {
+func priceTable(ctx context.Context, c *client.Client, options []option, done func()) ([]quote, error) {
 	market := newMarket()
 	// Pinned lets us move the market and submit on without waiting: each task sees the moves made before it.
 	s, err := client.Open(ctx, c, puts.Service, market, client.Pinned())
@@ -37,7 +37,7 @@ func priceTable(ctx context.Context, c *client.Client, done func()) ([]quote, er
 
 	var futures []*client.Future[puts.Estimate]
 	previous := table[0]
-	for _, o := range table {
+	for _, o := range options {
 		switch {
 		case o.volatility != previous.volatility: // a new scenario: forget the moves so far
 			_, err = s.Replace(ctx, puts.Move{Spot: o.spot - market.Spot, Volatility: o.volatility - market.Volatility})
@@ -58,7 +58,7 @@ func priceTable(ctx context.Context, c *client.Client, done func()) ([]quote, er
 	}
 
 	var quotes []quote
-	for i, o := range table {
+	for i, o := range options {
 		q := quote{option: o, nodes: map[string]int{}}
 		for _, future := range futures[i*blocks:][:blocks] {
 			result, err := future.Wait(ctx)

@@ -6,16 +6,20 @@ import (
 
 	"github.com/actorgrid/actorgrid/examples/pricing/puts"
 	"github.com/actorgrid/actorgrid/grid/gridtest"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
 
 func TestPricesMatchThePaperAndASerialRun(t *testing.T) {
-	ctx := t.Context()
-	quotes, err := priceTable(ctx, gridtest.New(t, gridtest.Config{Nodes: 2}, puts.Service).Client(), func() {})
+	ctx, options := t.Context(), table
+	if !testkit.Long() {
+		options = []option{table[8], table[16], table[18]} // an Update, a Replace and an Update after it
+	}
+	quotes, err := priceTable(ctx, gridtest.New(t, gridtest.Config{Nodes: 2}, puts.Service).Client(), options, func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(quotes) != 20 {
-		t.Fatalf("%d quotes, want 20", len(quotes))
+	if len(quotes) != len(options) {
+		t.Fatalf("%d quotes, want %d", len(quotes), len(options))
 	}
 
 	market := newMarket()

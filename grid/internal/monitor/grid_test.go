@@ -22,6 +22,7 @@ import (
 	"github.com/actorgrid/actorgrid/grid"
 	"github.com/actorgrid/actorgrid/grid/internal/monitor"
 	"github.com/actorgrid/actorgrid/grid/internal/web"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
 
 // hostile would be markup, if it were not kept as text.
@@ -56,14 +57,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Eventually
 
 type site struct {
 	*grid.Node

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"time"
 
@@ -47,7 +48,7 @@ func (n *Node) serveAdmin(serving context.Context, endpoint *transport.Endpoint,
 }
 
 // impatient gives up on a reader that has stalled, since a backup holds on to the replica.
-type impatient struct{ conn *transport.Conn }
+type impatient struct{ conn net.Conn }
 
 func (w impatient) Write(p []byte) (int, error) {
 	_ = w.conn.SetWriteDeadline(time.Now().Add(backupPatience))
