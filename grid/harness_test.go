@@ -50,6 +50,7 @@ type hosts struct {
 	home  string // has the keys, in their default place
 	env   []string
 	nodes []*process
+	began time.Time
 }
 
 type process struct {
@@ -59,7 +60,7 @@ type process struct {
 }
 
 func newHosts(t *testing.T, count int, flags ...string) *hosts {
-	h := &hosts{T: t, home: t.TempDir()}
+	h := &hosts{T: t, home: t.TempDir(), began: time.Now()}
 	h.env = []string{"HOME=" + h.home, "TMPDIR=" + os.TempDir(), "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	for range count {
 		h.add(flags...)

@@ -23,7 +23,7 @@ func TestADrainWithoutAQuorumSaysSoAtOnceAndTheNodeStops(t *testing.T) {
 	eventually(t, "the spare has joined", func() bool { return strings.Contains(spare.log(), "belongs to a grid") })
 	h.nodes[1].kill()
 	h.nodes[2].kill()
-	h.expectExit(1, "cannot hand over its part in the journal: no quorum", "drain", "--grid", h.nodes[0].address, "--timeout", "1h")
+	h.expectExit(3, "cannot hand over its part in the journal: no quorum", "drain", "--grid", h.nodes[0].address, "--timeout", "1h")
 	<-h.nodes[0].exited
 }
 

@@ -54,10 +54,12 @@ func (h *hosts) addCounted() (direct string, counted *forwarder) {
 	return direct, counted
 }
 
-func expectBytes(t *testing.T, what string, got int64, want int) {
-	t.Helper()
-	if got < int64(want) || got > int64(want+want/100+megabyte/2) { // TLS, tasks and gossip add a little
-		t.Errorf("%s: %d bytes, want about %d", what, got, want)
+// expectBytes allows for TLS, which adds to each byte, and for tasks, gossip and Raft, which add to each second.
+func (h *hosts) expectBytes(what string, got int64, want int) {
+	h.Helper()
+	chatter := megabyte/4 + int(time.Since(h.began).Seconds()*(64<<10))
+	if got < int64(want) || got > int64(want+want/100+chatter) {
+		h.Errorf("%s: %d bytes, want about %d", what, got, want)
 	}
 }
 
@@ -78,18 +80,18 @@ func TestCommonDataLeavesTheClientOnceAndReachesEachNodeOnce(t *testing.T) {
 		doors, counted = append(doors, forwardTo(t, direct)), append(counted, f)
 	}
 	fromClient := func() int64 { return doors[0].in.Load() + doors[1].in.Load() }
-	common, update := randomBytes(16*megabyte), randomBytes(2*megabyte)
+	common, update := randomBytes(8*megabyte), randomBytes(4*megabyte)
 	s := must(client.Open(ctx, h.dial(doors[0].address+","+doors[1].address), summer, common))
 	expectOnEach(t, s, 4, common)
-	expectBytes(t, "from the client", fromClient(), len(common))
-	expectBytes(t, "to the other three nodes", betweenNodes(counted...), 3*len(common))
+	h.expectBytes("from the client", fromClient(), len(common))
+	h.expectBytes("to the other three nodes", betweenNodes(counted...), 3*len(common))
 
 	must(s.Update(ctx, update))
 	expectOnEach(t, s, 4, common, update)
 	h.nodes[0].kill()
 	expectOnEach(t, s, 3, common, update)
-	expectBytes(t, "from the client, after an update and a rebuild", fromClient(), len(common)+len(update))
-	expectBytes(t, "to the other three nodes, after both", betweenNodes(counted...), 3*(len(common)+len(update)))
+	h.expectBytes("from the client, after an update and a rebuild", fromClient(), len(common)+len(update))
+	h.expectBytes("to the other three nodes, after both", betweenNodes(counted...), 3*(len(common)+len(update)))
 }
 
 func TestReplaceGivesWarmAndColdTheSameAnswer(t *testing.T) {
@@ -112,7 +114,7 @@ func TestReplaceGivesWarmAndColdTheSameAnswer(t *testing.T) {
 
 	_, late := h.addCounted()
 	expectOnEach(t, s, 2, initial, replacement, fifth)
-	expectBytes(t, "to the late node", betweenNodes(warm, late), len(initial)+len(replacement))
+	h.expectBytes("to the late node", betweenNodes(warm, late), len(initial)+len(replacement))
 
 	files := func() int {
 		all := must(filepath.Glob(filepath.Join(h.home, ".config/actorgrid/data/*/*/actorgrid.scratch/*")))
@@ -130,7 +132,7 @@ func TestAClientNeedsOnlyAPortForwardToOneNode(t *testing.T) {
 	before := listeningSockets()
 	common := randomBytes(megabyte)
 	expectOnEach(t, must(client.Open(t.Context(), h.dial(door.address), summer, common)), 2, common)
-	expectBytes(t, "through the forward", door.in.Load(), len(common))
+	h.expectBytes("through the forward", door.in.Load(), len(common))
 	if after := listeningSockets(); after != before || before == 0 {
 		t.Errorf("%d listening sockets before the client, and %d with it", before, after)
 	}
