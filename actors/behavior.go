@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"context"
 	"fmt"
 	"iter"
 	"reflect"
@@ -9,40 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
-
-// State is a *S of some PE type, as the grid's own packages hold it.
-type State any
-
-// Behavior runs the code of one PE type on one goroutine. Programs do not need it.
-type Behavior interface {
-	// New copies the prototype.
-	New() State
-	// Encode's result is valid until the next call.
-	Encode(State) ([]byte, error)
-	Decode([]byte) (State, error)
-	// Flat reports whether a plain copy of a state shares nothing that can change.
-	Flat() bool
-	// Save keeps a copy of a state under a small number, for Restore, until Forget.
-	Save(slot int, s State) error
-	Restore(slot int) State
-	Forget()
-
-	// Run handles a delivery, which for an event is the PE's nth.
-	Run(call *Call, s State, d *messages.Delivery, nth uint64) (reply []byte, deleted bool, err error)
-	Property(s State, name string) (any, error)
-	Scan(query string, argument []byte, all iter.Seq2[string, State]) ([]byte, error)
-}
-
-// Call is the circumstances of a handler's run. Programs do not need it.
-type Call struct {
-	Context context.Context
-	Key     string
-	Now     time.Time
-	Outlet  *Outlet
-}
 
 // maxFlatSize is the largest state that is cheaper to copy than to encode.
 const maxFlatSize = 1 << 10
@@ -60,7 +29,7 @@ type behavior[S any] struct {
 	encodings [][]byte
 }
 
-func newBehavior[S any](pe *PE[S], prototype []byte) Behavior {
+func newBehavior[S any](pe *PE[S], prototype []byte) hosting.Behavior {
 	t := reflect.TypeFor[S]()
 	b := &behavior[S]{pe: pe, states: pe.codec.Coder(), prototype: prototype, flat: isFlat(t) && t.Size() <= maxFlatSize}
 	for _, in := range pe.inputs {
@@ -90,7 +59,7 @@ func isFlat(t reflect.Type) bool {
 
 func (b *behavior[S]) Flat() bool { return b.flat }
 
-func (b *behavior[S]) New() State { return new(b.fresh()) }
+func (b *behavior[S]) New() hosting.State { return new(b.fresh()) }
 
 func (b *behavior[S]) fresh() S {
 	if b.flat {
@@ -100,15 +69,15 @@ func (b *behavior[S]) fresh() S {
 	return state
 }
 
-func (b *behavior[S]) Encode(s State) ([]byte, error) { return b.states.Encode(*s.(*S)) }
+func (b *behavior[S]) Encode(s hosting.State) ([]byte, error) { return b.states.Encode(*s.(*S)) }
 
 // Decode gives a field that was added since the state was stored its value in the prototype.
-func (b *behavior[S]) Decode(encoded []byte) (State, error) {
+func (b *behavior[S]) Decode(encoded []byte) (hosting.State, error) {
 	state, err := b.states.DecodeOver(encoded, b.fresh())
 	return &state, err
 }
 
-func (b *behavior[S]) Save(slot int, s State) error {
+func (b *behavior[S]) Save(slot int, s hosting.State) error {
 	if b.flat {
 		b.copies = grown(b.copies, slot)
 		b.copies[slot] = *s.(*S)
@@ -129,7 +98,7 @@ func grown[T any](list []T, slot int) []T {
 	return slices.Grow(list, slot+1-len(list))[:slot+1]
 }
 
-func (b *behavior[S]) Restore(slot int) State {
+func (b *behavior[S]) Restore(slot int) hosting.State {
 	if b.flat {
 		return new(b.copies[slot])
 	}
@@ -146,7 +115,7 @@ func (b *behavior[S]) Forget() {
 	b.copies, b.encodings = b.copies[:0], b.encodings[:0]
 }
 
-func (b *behavior[S]) Run(call *Call, s State, d *messages.Delivery, nth uint64) (reply []byte, deleted bool, err error) {
+func (b *behavior[S]) Run(call *hosting.Call, s hosting.State, d *messages.Delivery, nth uint64) (reply []byte, deleted bool, err error) {
 	state, ctx := s.(*S), &b.ctx
 	ctx.Context, ctx.key, ctx.now, ctx.outlet, ctx.deleted, ctx.failure = call.Context, call.Key, call.Now, call.Outlet, false, nil
 	ctx.pe = b.pe.name
@@ -169,7 +138,7 @@ func (b *behavior[S]) Run(call *Call, s State, d *messages.Delivery, nth uint64)
 }
 
 // Property prefers an exact name, but takes one in another case.
-func (b *behavior[S]) Property(s State, name string) (any, error) {
+func (b *behavior[S]) Property(s hosting.State, name string) (any, error) {
 	state := s.(*S)
 	for _, matches := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
 		for known, get := range b.pe.properties {
@@ -187,7 +156,7 @@ func (b *behavior[S]) Property(s State, name string) (any, error) {
 	return nil, messages.Errorf(messages.ErrNotFound, "PE type %q has no property %q", b.pe.name, name)
 }
 
-func (b *behavior[S]) Scan(name string, argument []byte, all iter.Seq2[string, State]) ([]byte, error) {
+func (b *behavior[S]) Scan(name string, argument []byte, all iter.Seq2[string, hosting.State]) ([]byte, error) {
 	at := slices.IndexFunc(b.pe.queries, func(q query[S]) bool { return q.signature.Name == name })
 	if at < 0 {
 		return nil, messages.Errorf(messages.ErrNotFound, "PE type %q on this node has no query %q", b.pe.name, name)

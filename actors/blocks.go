@@ -31,12 +31,12 @@ func NewJoin[L, R, Out any](name string, left Side[L], right Side[R], out *Strea
 	return NewPE(name,
 		On(left.Stream, left.Key, func(j *Joined[L, R], ctx *Context, e L) error {
 			j.Left = &e
-			emit(j, ctx, left.Stream.name)
+			emit(j, ctx, left.Stream.Name())
 			return nil
 		}),
 		On(right.Stream, right.Key, func(j *Joined[L, R], ctx *Context, e R) error {
 			j.Right = &e
-			emit(j, ctx, right.Stream.name)
+			emit(j, ctx, right.Stream.Name())
 			return nil
 		}),
 	).Property("outputClassName", func(*Joined[L, R]) any { return out.className() }).Class("io.s4.processor.JoinPE")

@@ -6,24 +6,21 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
 
-// Entered is an Instance that works on payloads.
-type Entered interface {
-	Update(ctx context.Context, update []byte) error
-	// Reset reports false if the instance has no way to rewind.
-	Reset(ctx context.Context) (bool, error)
-	Invoker(format messages.Format) Invoker
-	Close() error
-}
-
-// Invoker runs an instance's tasks on one goroutine.
-type Invoker interface {
-	// Invoke's result is valid until the next call.
-	Invoke(ctx context.Context, input []byte) ([]byte, error)
-	Release()
+func (s *Service[C, U, In, Out]) register(r *hosting.Registry) error {
+	if s.enter == nil {
+		return fmt.Errorf("service %q is only declared: host what actors.Implement returns", s.name)
+	}
+	if r.Services[s.name] != nil {
+		return fmt.Errorf("two services are named %q", s.name)
+	}
+	signature, _ := s.Wire()
+	r.Services[s.name] = &hosting.Service{Signature: signature, PerSlot: s.perSlot, Enter: s.enterPayload}
+	return nil
 }
 
 // decodeData reads common data or an update.
@@ -42,7 +39,7 @@ func decodeData[T any](native *codec.Codec[T], format messages.Format, what stri
 	return value, err
 }
 
-func (s *Service[C, U, In, Out]) enterPayload(ctx context.Context, payload []byte, format messages.Format) (Entered, error) {
+func (s *Service[C, U, In, Out]) enterPayload(ctx context.Context, payload []byte, format messages.Format) (hosting.Entered, error) {
 	if format == messages.Format_RENDER {
 		return &entered[C, U, In, Out]{codecs: s.codecs}, nil
 	}
@@ -65,7 +62,7 @@ func (s *Service[C, U, In, Out]) enterPayload(ctx context.Context, payload []byt
 }
 
 type entered[C, U, In, Out any] struct {
-	codecs   Codecs[C, U, In, Out]
+	codecs   hosting.Codecs[C, U, In, Out]
 	instance Instance[U, In, Out] // nil if it only renders
 	format   messages.Format
 }
@@ -92,7 +89,7 @@ func (e *entered[C, U, In, Out]) Close() error {
 	return nil
 }
 
-func (e *entered[C, U, In, Out]) Invoker(format messages.Format) Invoker {
+func (e *entered[C, U, In, Out]) Invoker(format messages.Format) hosting.Invoker {
 	switch format {
 	case messages.Format_JSON:
 		return &jsonInvoker[U, In, Out]{instance: e.instance}

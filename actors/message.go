@@ -124,9 +124,9 @@ func (p *Procedure[A]) Post(ctx *Context, to Address, argument A, flags ...Flags
 	if ctx.failure != nil {
 		return
 	}
-	o := ctx.outlet
-	if o.envelope, ctx.failure = p.Envelope(o.envelope[:0], Address{Instance: ctx.pe + "/" + ctx.key}, to, argument, flags, o.Limit); ctx.failure == nil {
-		o.Deliver(messages.QueueShard(to.Queue), messages.Post, 0, to.Queue, o.envelope)
+	o, from := ctx.outlet, Address{Instance: ctx.pe + "/" + ctx.key}
+	if o.Envelope, ctx.failure = p.Envelope(o.Envelope[:0], from, to, argument, flags, o.Limit); ctx.failure == nil {
+		o.Deliver(messages.QueueShard(to.Queue), messages.Post, 0, to.Queue, o.Envelope)
 	}
 }
 
@@ -142,8 +142,6 @@ type Notice struct {
 // Notices is their procedure. One that has no handler is dropped, and counts only for a Wait whose filter has its flag.
 var Notices = NewProcedure[Notice]("actorgrid:notice")
 
-// The rest of this file is how package client uses these. Programs need none of it.
-
 // JSONProcedure is a procedure whose argument is the text of a JSON value. A handler reads that as its own type.
 func JSONProcedure(name string) (*Procedure[[]byte], error) {
 	if err := messages.CheckName("procedure", name); err != nil {
@@ -152,38 +150,4 @@ func JSONProcedure(name string) (*Procedure[[]byte], error) {
 	p := NewProcedure[[]byte](name)
 	p.encoding = messages.JSON
 	return p, nil
-}
-
-// Envelope appends a message as it travels.
-func (p *Procedure[A]) Envelope(packed []byte, from, to Address, argument A, flags []Flags, limit int64) ([]byte, error) {
-	coder := p.codec.Coder()
-	defer coder.Release()
-	payload, err := coder.Encode(argument)
-	if err == nil {
-		err = cmp.Or(messages.CheckName("queue", to.Queue), messages.CheckKey(to.Instance), messages.CheckPayload("a message", len(payload), limit))
-	}
-	if err != nil {
-		return packed, err
-	}
-	head := messages.Head{
-		Lifetime: p.lifetime, Encoding: p.encoding, Outline: p.outline,
-		Procedure: p.name, Instance: to.Instance, FromQueue: from.Queue, FromInstance: from.Instance,
-	}
-	for _, flag := range flags {
-		head.Flags |= uint64(flag)
-	}
-	return messages.AppendEnvelope(packed, &head, payload), nil
-}
-
-// Received makes the Message of an envelope. It keeps head, which must not change.
-func Received(queue string, head *messages.Head, argument []byte) Message {
-	return Message{
-		Procedure: head.Procedure, From: Address{head.FromQueue, head.FromInstance}, To: Address{queue, head.Instance},
-		Flags: Flags(head.Flags), Attempts: 1, head: head, argument: argument,
-	}
-}
-
-// Wire gives a handler's procedure, which is empty for a fallback, and its function.
-func (h Handler) Wire() (procedure string, handle func(context.Context, Message) error) {
-	return h.procedure, h.handle
 }

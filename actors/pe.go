@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -17,7 +18,7 @@ type Context struct {
 
 	pe, key string
 	now     time.Time
-	outlet  *Outlet
+	outlet  *hosting.Outlet
 	deleted bool
 	failure error
 }
@@ -41,22 +42,22 @@ type Input[S any] struct {
 // On delivers each event of a stream to the PE of its key.
 func On[S, E any](s *Stream[E], key func(E) string, handle func(*S, *Context, E) error) Input[S] {
 	if key == nil {
-		refuse("stream", s.name, errors.New("a key function is nil"))
+		refuse("stream", s.wire.Name, errors.New("a key function is nil"))
 	}
-	return newInput(s, keyer[E]{one: key}, handle)
+	return newInput(s, hosting.Keyer[E]{One: key}, handle)
 }
 
 // OnEach delivers each event to the PE of each of its keys, once to a key that is repeated.
 func OnEach[S, E any](s *Stream[E], keys func(E) []string, handle func(*S, *Context, E) error) Input[S] {
 	if keys == nil {
-		refuse("stream", s.name, errors.New("a key function is nil"))
+		refuse("stream", s.wire.Name, errors.New("a key function is nil"))
 	}
-	return newInput(s, keyer[E]{each: keys}, handle)
+	return newInput(s, hosting.Keyer[E]{Each: keys}, handle)
 }
 
 // OnAny has one PE on each node, and deals the events out among them.
 func OnAny[S, E any](s *Stream[E], handle func(*S, *Context, E) error) Input[S] {
-	return newInput(s, keyer[E]{}, handle)
+	return newInput(s, hosting.Keyer[E]{}, handle)
 }
 
 // PE is a type of processing element: keyed actors with state S, each made on
@@ -161,7 +162,8 @@ type Method[In, Out any] struct{ call[In, Out] }
 func NewMethod[S, In, Out any](pe *PE[S], name string, f func(*S, *Context, In) (Out, error)) *Method[In, Out] {
 	m := &Method[In, Out]{newCall[In, Out](pe, pe.name, "method", name)}
 	pe.require(f != nil, "a method's function is nil")
-	pe.methods = append(pe.methods, method[S]{HostedMethod{converterOf(m.wire.Input), converterOf(m.wire.Output)}, m.wire.Signature, func() handler[S] {
+	converters := hosting.Method{Input: hosting.ConverterOf(m.wire.Input), Result: hosting.ConverterOf(m.wire.Output)}
+	pe.methods = append(pe.methods, method[S]{converters, m.wire.Signature, func() handler[S] {
 		input, output := m.wire.Input.Coder(), m.wire.Output.Coder()
 		return func(state *S, ctx *Context, payload []byte) ([]byte, error) {
 			in, err := input.Decode(payload)

@@ -12,6 +12,9 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -40,7 +43,7 @@ type Instance[U, In, Out any] interface {
 // Service is a named service with common data C, updates U, and tasks from In to Out.
 type Service[C, U, In, Out any] struct {
 	name    string
-	codecs  Codecs[C, U, In, Out]
+	codecs  hosting.Codecs[C, U, In, Out]
 	enter   func(context.Context, C) (Instance[U, In, Out], error)
 	perSlot bool
 	version string
@@ -69,7 +72,7 @@ func (f function[In, Out]) Invoke(ctx context.Context, in In) (Out, error) { ret
 
 // Declare names a service and its types, for a client that must not link the implementation.
 func Declare[C, U, In, Out any](name string) *Service[C, U, In, Out] {
-	return &Service[C, U, In, Out]{name: name, codecs: Codecs[C, U, In, Out]{
+	return &Service[C, U, In, Out]{name: name, codecs: hosting.Codecs[C, U, In, Out]{
 		Common: codecOf[C]("service", name, "common data"),
 		Update: codecOf[U]("service", name, "update"),
 		Input:  codecOf[In]("service", name, "input"),
@@ -110,6 +113,16 @@ func (s *Service[C, U, In, Out]) Version(version string) *Service[C, U, In, Out]
 
 // Name is what clients open the service by.
 func (s *Service[C, U, In, Out]) Name() string { return s.name }
+
+// Logger returns the log of the task that ctx belongs to. Its lines go to the
+// node's log, and to the session's client, where Session.Logs yields them. The
+// lines of enter and Update go only to the node's. Elsewhere it is hclog's default.
+func Logger(ctx context.Context) hclog.Logger {
+	if task := hosting.RunningIn(ctx); task != nil {
+		return task.Logger()
+	}
+	return hclog.Default()
+}
 
 // NewError makes a sentinel that errors.Is still matches across the wire.
 // Sentinels of one name are the same error.

@@ -3,62 +3,35 @@ package actors
 import (
 	"cmp"
 	"reflect"
-	"slices"
 	"sync"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
-	"github.com/actorgrid/actorgrid/messages/codec"
 )
 
 // Stream is a named stream of events of type E. Clients and PEs emit to it, and PEs read it.
 type Stream[E any] struct {
-	name  string
-	codec *codec.Codec[E]
+	wire hosting.Stream[E]
 
-	mu sync.Mutex
-	// keyers has the key functions of the readers that this program links.
-	keyers map[reading]keyer[E]
-	feed   *HostedPE // if it is public
-	class  string
-}
-
-// reading is one input of one PE type.
-type reading struct {
-	pe    string
-	route uint32
-}
-
-// keyer has one of its functions set, or neither for OnAny.
-type keyer[E any] struct {
-	one  func(E) string
-	each func(E) []string
-}
-
-// appendKeys adds an event's keys, each once.
-func (k keyer[E]) appendKeys(keys []string, e E) []string {
-	if k.one != nil {
-		return append(keys, k.one(e))
-	}
-	start := len(keys)
-	keys = append(keys, k.each(e)...)
-	slices.Sort(keys[start:])
-	return keys[:start+len(slices.Compact(keys[start:]))]
+	mu    sync.Mutex
+	feed  *hosting.PE // if it is public
+	class string
 }
 
 // NewStream defines a stream.
 func NewStream[E any](name string) *Stream[E] {
-	return &Stream[E]{name: name, codec: codecOf[E]("stream", name, "event"), keyers: map[reading]keyer[E]{}}
+	return &Stream[E]{wire: hosting.Stream[E]{Name: name, Codec: codecOf[E]("stream", name, "event")}}
 }
 
 // Name is what the stream is known by in the grid.
-func (s *Stream[E]) Name() string { return s.name }
+func (s *Stream[E]) Name() string { return s.wire.Name }
 
 // Emit sends an event from a PE. It leaves only if the handler succeeds, once
 // the PE's state is committed. An event that cannot be sent, because nothing
 // reads the stream or it is past a limit, fails the handler.
 func (s *Stream[E]) Emit(ctx *Context, e E) {
 	if ctx.failure == nil {
-		ctx.failure = Route(ctx.outlet, s, e)
+		ctx.failure = hosting.Route(ctx.outlet, &s.wire, e)
 	}
 }
 
@@ -81,11 +54,11 @@ func (s *Stream[E]) className() string {
 
 // Public lets clients subscribe to the stream, and returns it.
 func (s *Stream[E]) Public() *Stream[E] {
-	feed := newFeed(s.hosted(), s.codec.Shape())
+	feed := newFeed(s.wire.Input(), s.wire.Codec.Shape())
 	s.mu.Lock()
 	s.feed, feed.Signature.Inputs[0].Class = feed, s.class
 	s.mu.Unlock()
-	publicStreams.Store(s.name, feed)
+	publicStreams.Store(s.wire.Name, feed)
 	return s
 }
 
@@ -93,10 +66,10 @@ func (s *Stream[E]) Public() *Stream[E] {
 // node hosts them beside its PEs, since it cannot see what handlers will emit to.
 var publicStreams sync.Map
 
-func registerPublicStreams(r *Registry) (err error) {
+func registerPublicStreams(r *hosting.Registry) (err error) {
 	publicStreams.Range(func(_, value any) bool {
-		if feed := value.(*HostedPE); r.Elements[messages.NameHash(feed.Signature.Name)] == nil {
-			err = r.addElement(feed)
+		if feed := value.(*hosting.PE); r.Elements[messages.NameHash(feed.Signature.Name)] == nil {
+			err = r.AddPE(feed)
 		}
 		return err == nil
 	})
@@ -104,18 +77,11 @@ func registerPublicStreams(r *Registry) (err error) {
 }
 
 // A stream need not be listed for a node, except a public one on a node without PEs.
-func (s *Stream[E]) register(r *Registry) error {
+func (s *Stream[E]) register(r *hosting.Registry) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.feed == nil {
 		return nil
 	}
-	return r.addElement(s.feed)
-}
-
-// Wire tells package client how the stream's events travel.
-func (s *Stream[E]) Wire() *codec.Codec[E] { return s.codec }
-
-func (s *Stream[E]) hosted() HostedInput {
-	return HostedInput{Stream: s.name, ToJSON: converterOf(s.codec).ToJSON, Address: s.address}
+	return r.AddPE(s.feed)
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
@@ -44,7 +44,7 @@ type Client struct {
 	pacer    atomic.Pointer[pacer]
 
 	// These are set for a task's client, whose connections are those of its worker's.
-	task   actors.Running
+	task   hosting.Running
 	worker *Client
 
 	elements atomic.Pointer[sender] // nil until it is needed

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -23,7 +24,7 @@ func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error
 	if err != nil {
 		return err
 	}
-	return sender.enqueue(ctx, func() error { return actors.Route(&sender.outlet, s, e) })
+	return sender.enqueue(ctx, func() error { return hosting.Route(&sender.outlet, s.Wire(), e) })
 }
 
 // Flush returns once all that this client has emitted has taken effect, or is in
@@ -94,14 +95,14 @@ func (s *sender) wave(ctx context.Context) (open int64, digest uint64, err error
 // comes once, in order per sender, and only when the state that emitted it has
 // committed. Any error ends the loop, and one says so if events were missed.
 func Subscribe[E any](ctx context.Context, c *Client, s *actors.Stream[E]) iter.Seq2[E, error] {
-	f, failure := c.openFeed(ctx, s.Name(), s.Wire().Shape())
+	f, failure := c.openFeed(ctx, s.Name(), s.Wire().Codec.Shape())
 	return func(yield func(E, error) bool) {
 		var e E
 		if failure != nil {
 			yield(e, failure)
 			return
 		}
-		events := s.Wire().Coder()
+		events := s.Wire().Codec.Coder()
 		defer events.Release()
 		for payload, err := range f.payloads(ctx) {
 			if e = *new(E); err == nil {

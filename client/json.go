@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -19,7 +20,7 @@ func OpenJSON(ctx context.Context, c *Client, service string, common []byte, opt
 	return openRaw(ctx, c, &messages.Signature{Name: service}, messages.Format_JSON, common, opts)
 }
 
-var rawCodecs = func() actors.Codecs[[]byte, []byte, []byte, []byte] {
+var rawCodecs = func() hosting.Codecs[[]byte, []byte, []byte, []byte] {
 	_, codecs := actors.Declare[[]byte, []byte, []byte, []byte]("raw").Wire()
 	return codecs
 }()

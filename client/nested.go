@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -27,7 +28,7 @@ var errNoTask = errors.New("the context is not that of a task")
 //
 // In enter and Update the client lasts as long as the instance. With any other context its calls fail.
 func From(ctx context.Context) *Client {
-	task := actors.RunningIn(ctx)
+	task := hosting.RunningIn(ctx)
 	if task == nil {
 		return brokenClient(fmt.Errorf("client.From: %w", errNoTask))
 	}
@@ -116,7 +117,7 @@ func (d *delegate) await(ctx context.Context, changed *signal, done func() bool)
 		return nil
 	}
 	// The caller comes first: a session that enter has opened belongs to the instance, which has no slot.
-	if task := cmp.Or(actors.RunningIn(ctx), d.client.task); task != nil {
+	if task := cmp.Or(hosting.RunningIn(ctx), d.client.task); task != nil {
 		defer task.Lend()()
 	}
 	return changed.await(ctx, d.ctx, done)
@@ -124,7 +125,7 @@ func (d *delegate) await(ctx context.Context, changed *signal, done func() bool)
 
 // lendIfSlow is for a wait that is usually over before a slot could change hands.
 func lendIfSlow(ctx context.Context) (resume func()) {
-	task := actors.RunningIn(ctx)
+	task := hosting.RunningIn(ctx)
 	if task == nil {
 		return func() {}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -51,7 +52,7 @@ type TaskInfo struct {
 
 // Task describes the task that ctx belongs to. In enter and Update it has no Inbox, and with any other context it is zero.
 func Task(ctx context.Context) TaskInfo {
-	running := actors.RunningIn(ctx)
+	running := hosting.RunningIn(ctx)
 	if running == nil {
 		return TaskInfo{}
 	}

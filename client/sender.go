@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -47,7 +47,7 @@ type sender struct {
 	// Layouts asked for, and answered.
 	asked, answered uint64
 
-	outlet    actors.Outlet
+	outlet    hosting.Outlet
 	queues    map[uint64]*queue              // by shard
 	recent    [4 * messages.KeyShards]*queue // spares most events the map
 	ways      map[uint32]way                 // by type
@@ -96,7 +96,7 @@ func (c *Client) sender() (*sender, error) {
 		}
 		s.address = messages.ClientQueues + strconv.FormatUint(s.id, 36)
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
-		s.outlet = actors.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
+		s.outlet = hosting.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
 		s.batcher.Drain = s.drain
 		s.holdTimer = time.AfterFunc(maxHold, s.stopHolding)
 		s.start()

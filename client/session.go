@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
@@ -28,7 +29,7 @@ func Open[C, U, In, Out any](ctx context.Context, c *Client, s *actors.Service[C
 }
 
 func openWith[C, U, In, Out any](
-	ctx context.Context, c *Client, open *messages.Open, codecs actors.Codecs[C, U, In, Out], common C, opts []SessionOption,
+	ctx context.Context, c *Client, open *messages.Open, codecs hosting.Codecs[C, U, In, Out], common C, opts []SessionOption,
 ) (*Session[U, In, Out], error) {
 	if err := configure(open, opts); err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func openWith[C, U, In, Out any](
 	return start(ctx, d, codecs)
 }
 
-func start[C, U, In, Out any](ctx context.Context, d *delegate, codecs actors.Codecs[C, U, In, Out]) (*Session[U, In, Out], error) {
+func start[C, U, In, Out any](ctx context.Context, d *delegate, codecs hosting.Codecs[C, U, In, Out]) (*Session[U, In, Out], error) {
 	if err := d.connect(ctx); err != nil {
 		return nil, err
 	}

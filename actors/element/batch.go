@@ -9,7 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -27,8 +27,8 @@ type batch struct {
 	firstStep  uint32 // the deliveries of the part that earlier batches have handled
 	replyBytes int    // that the sender has yet to acknowledge
 	now        int64
-	call       actors.Call
-	outlet     actors.Outlet
+	call       hosting.Call
+	outlet     hosting.Outlet
 
 	steps   []step
 	touches []touch
@@ -72,7 +72,7 @@ type output struct {
 }
 
 func (b *batch) init(ctx context.Context, l *lane) {
-	b.lane, b.call = l, actors.Call{Context: ctx, Outlet: &b.outlet}
+	b.lane, b.call = l, hosting.Call{Context: ctx, Outlet: &b.outlet}
 	b.outcomes, b.replays, b.firstAsk = map[int32]outcome{}, map[int32]*messages.DeadLetter{}, map[string]int32{}
 	b.outlet.Deliver = func(shard uint64, kind messages.DeliveryKind, route uint32, key string, payload []byte) {
 		from := len(b.emitted)

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -39,8 +39,8 @@ type lane struct {
 
 // kind is a PE type as one lane runs it.
 type kind struct {
-	*actors.HostedPE
-	behavior actors.Behavior // nil for a feed
+	*hosting.PE
+	behavior hosting.Behavior // nil for a feed
 	// Until then its timers wait, because what they have emitted is piling up.
 	heldUntil time.Time
 	handled   int64 // deliveries, since the lane started
@@ -55,10 +55,10 @@ type rounds struct {
 	leaseEnd   time.Time
 }
 
-func newLane(ctx context.Context, registry *actors.Registry, note func(uint64), alone *sync.RWMutex) *lane {
+func newLane(ctx context.Context, registry *hosting.Registry, note func(uint64), alone *sync.RWMutex) *lane {
 	l := &lane{note: note, alone: alone, kinds: map[uint32]*kind{}, shards: map[uint64]*shard{}, loading: map[uint64]*loader{}}
 	for id, hosted := range registry.Elements {
-		l.kinds[id] = &kind{HostedPE: hosted}
+		l.kinds[id] = &kind{PE: hosted}
 		if hosted.NewBehavior != nil {
 			l.kinds[id].behavior = hosted.NewBehavior()
 		}

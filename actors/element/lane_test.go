@@ -109,7 +109,7 @@ func (r *rig) takeReceipts(part *messages.Part) {
 		r.Fatalf("part %d follows %d", part.Number, r.received)
 	}
 	for d, rest, ok := messages.CutDelivery(part.Packed); ok && part.Number > r.received; d, rest, ok = messages.CutDelivery(rest) {
-		r.receipts = append(r.receipts, must(receipts.Wire().Decode(d.Payload)))
+		r.receipts = append(r.receipts, must(receipts.Wire().Codec.Decode(d.Payload)))
 	}
 	r.received = max(r.received, part.Number)
 	r.unacked = append(r.unacked, &messages.Ack{Shard: part.Shard, Sender: part.Sender, Number: r.received})
@@ -147,7 +147,7 @@ func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 					if o.Do == "delete" && len(part.Packed) > 0 {
 						o.Do = "" // a state that is deleted before it is stored cannot have spoiled
 					}
-					part.Packed = messages.AppendDelivery(part.Packed, messages.Event, signature.Inputs[0].Route, o.Key, must(orders.Wire().Coder().Encode(o)))
+					part.Packed = messages.AppendDelivery(part.Packed, messages.Event, signature.Inputs[0].Route, o.Key, must(orders.Wire().Codec.Coder().Encode(o)))
 					switch o.Do {
 					case "":
 						wantStates[o.Key], wantReceipts = append(wantStates[o.Key], id), append(wantReceipts, id)

@@ -8,7 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -111,7 +111,7 @@ func (ld *loader) finish() {
 	s, l := ld.shard, ld.shard.lane
 	s.entries = make(map[string]*entry, len(ld.states))
 	for key, st := range ld.states {
-		var state actors.State
+		var state hosting.State
 		if err := l.guard(identify(s.id, xxhash.Sum64String(key)), func() (err error) {
 			state, err = s.kind.behavior.Decode(st.encoded)
 			return err

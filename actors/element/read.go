@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -109,7 +109,7 @@ func (s *shard) population(now int64) int64 {
 	return count
 }
 
-func (s *shard) find(key string, now int64) (actors.State, error) {
+func (s *shard) find(key string, now int64) (hosting.State, error) {
 	e := s.entries[key]
 	if e == nil || s.expired(e, now) {
 		return nil, messages.Errorf(messages.ErrNotFound, "there is no %s with key %q", s.kind.Signature.Name, key)
@@ -122,7 +122,7 @@ func (s *shard) find(key string, now int64) (actors.State, error) {
 
 func scan(k *kind, shards []*shard, m *messages.Read, now int64) ([]byte, error) {
 	var incomplete error
-	value, err := k.behavior.Scan(m.Name, m.Argument, func(yield func(string, actors.State) bool) {
+	value, err := k.behavior.Scan(m.Name, m.Argument, func(yield func(string, hosting.State) bool) {
 		for _, s := range shards {
 			for key, e := range s.entries {
 				if stored, ok := e.state.(*unreadable); ok {
@@ -136,7 +136,7 @@ func scan(k *kind, shards []*shard, m *messages.Read, now int64) ([]byte, error)
 	return value, cmp.Or(incomplete, err)
 }
 
-func properties(k *kind, state actors.State, missing error, names []string) (answers []*messages.Property) {
+func properties(k *kind, state hosting.State, missing error, names []string) (answers []*messages.Property) {
 	for _, name := range names {
 		value, err := []byte(nil), missing
 		if err == nil {
@@ -148,7 +148,7 @@ func properties(k *kind, state actors.State, missing error, names []string) (ans
 }
 
 // property keeps a value's type if an any can carry that, and otherwise gives it the shape of its JSON.
-func property(k *kind, state actors.State, name string) (payload []byte, err error) {
+func property(k *kind, state hosting.State, name string) (payload []byte, err error) {
 	defer recoverInto(&err)
 	value, err := k.behavior.Property(state, name)
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -39,8 +39,8 @@ type shard struct {
 // entry is one PE. An idle one costs this, its key and its state.
 type entry struct {
 	key    string
-	state  actors.State // nil while a batch has deleted it or not yet made it
-	last   int64        // the time of its last event or Ask
+	state  hosting.State // nil while a batch has deleted it or not yet made it
+	last   int64         // the time of its last event or Ask
 	events uint64
 	touch  int32 // its place in the batch's list, plus one; 0 outside a batch
 }

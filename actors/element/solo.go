@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -22,7 +22,7 @@ type Solo struct {
 }
 
 // NewSolo hosts the type with a given name.
-func NewSolo(ctx context.Context, registry *actors.Registry, name, key string, now time.Time) *Solo {
+func NewSolo(ctx context.Context, registry *hosting.Registry, name, key string, now time.Time) *Solo {
 	s := &Solo{Now: now, Emitted: map[string][][]byte{}, lane: newLane(ctx, registry, func(uint64) {}, &sync.RWMutex{}), key: key}
 	id := messages.ShardID(messages.NameHash(name), 0)
 	signature := registry.Elements[messages.ShardType(id)].Signature
@@ -98,7 +98,7 @@ func (s *Solo) failure() error {
 }
 
 // State is the PE's state, or nil if there is no PE.
-func (s *Solo) State() actors.State {
+func (s *Solo) State() hosting.State {
 	state, _ := s.shard.find(s.key, s.Now.UnixNano())
 	return state
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
@@ -26,7 +26,7 @@ import (
 const Role = "elements"
 
 // Serve works for a node until it goes.
-func Serve(child process.Child, registry *actors.Registry, log hclog.Logger) {
+func Serve(child process.Child, registry *hosting.Registry, log hclog.Logger) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	child.Control.CloseWith(ctx)

@@ -10,7 +10,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/cluster/transport"
@@ -22,7 +22,7 @@ const ID = "slots"
 
 // Config is what a slot pool needs from its node.
 type Config struct {
-	Registry *actors.Registry
+	Registry *hosting.Registry
 	Worker   process.Config // with a lane for each slot
 	Hire     *messages.Hire
 	Log      hclog.Logger

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/cluster/blobs"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -26,7 +26,7 @@ type instance struct {
 	saying    sync.Mutex // guards it, and orders what is said
 
 	mu      sync.RWMutex
-	entered actors.Entered
+	entered hosting.Entered
 	// exit ends the context that entered was given.
 	exit  context.CancelFunc
 	large bool // its common data is worth a garbage collection
@@ -43,9 +43,9 @@ type commonData struct {
 func (w *worker) prepare(m *messages.Prepare) {
 	i := w.instances[m.Instance]
 	if i == nil {
-		i = &instance{id: m.Instance, service: m.Service, scope: w.newScope(context.Background(), nil, actors.Situation{Origin: m.Session})}
+		i = &instance{id: m.Instance, service: m.Service, scope: w.newScope(context.Background(), nil, hosting.Situation{Origin: m.Session})}
 		i.scope.instance = i
-		i.ctx = context.WithValue(i.scope.ctx, actors.RunningKey{}, i.scope)
+		i.ctx = context.WithValue(i.scope.ctx, hosting.RunningKey{}, i.scope)
 		w.mu.Lock()
 		w.instances[m.Instance] = i
 		w.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -73,7 +73,7 @@ func newRun(s *slot, i *instance, m *messages.Run) *run {
 
 // Value makes the current task's scope on demand, so that other tasks pay nothing for it.
 func (r *run) Value(key any) any {
-	if key != (actors.RunningKey{}) {
+	if key != (hosting.RunningKey{}) {
 		return r.Context.Value(key)
 	}
 	r.mu.Lock()
@@ -81,7 +81,7 @@ func (r *run) Value(key any) any {
 	s := r.scope.Load()
 	// One for an earlier task is from a goroutine that it has left behind, and ends with the run.
 	if s == nil || s.situation.Index != r.current {
-		s = r.slot.worker.newScope(cmp.Or(r.timed, r.Context), r, actors.Situation{
+		s = r.slot.worker.newScope(cmp.Or(r.timed, r.Context), r, hosting.Situation{
 			Session: r.order.Session, Service: r.instance.service, Policy: r.order.Policy, Index: r.current, Attempt: int(r.attempts) + 1,
 			Common: r.data.common, Updates: r.data.updates,
 		})
@@ -128,7 +128,7 @@ func (r *run) execute() {
 }
 
 // invokeWithin fails a task that is late whatever it returns, which may be the half that it had done by then.
-func (r *run) invokeWithin(timeout time.Duration, invoker actors.Invoker, input []byte) outcome {
+func (r *run) invokeWithin(timeout time.Duration, invoker hosting.Invoker, input []byte) outcome {
 	ctx, cancel := context.WithTimeout(r, timeout)
 	defer cancel()
 	r.mu.Lock()
@@ -141,7 +141,7 @@ func (r *run) invokeWithin(timeout time.Duration, invoker actors.Invoker, input 
 	return o
 }
 
-func (r *run) invoke(ctx context.Context, invoker actors.Invoker, input []byte) (o outcome) {
+func (r *run) invoke(ctx context.Context, invoker hosting.Invoker, input []byte) (o outcome) {
 	defer func() {
 		if reason := recover(); reason != nil {
 			o = outcome{failure: process.Panicked(reason)}

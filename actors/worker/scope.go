@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -21,12 +21,12 @@ const (
 	maxText  = 16 << 10
 )
 
-// scope is what users' code finds in its context: an actors.Running. A task gets one only if it looks.
+// scope is what users' code finds in its context: an hosting.Running. A task gets one only if it looks.
 type scope struct {
 	worker    *worker
 	run       *run      // of a task
 	instance  *instance // or else whose enter or Update it is for
-	situation actors.Situation
+	situation hosting.Situation
 	ctx       context.Context
 	cancel    context.CancelFunc
 	owned     closer
@@ -64,7 +64,7 @@ func (c *closer) close() error {
 	return made.Close()
 }
 
-func (w *worker) newScope(ctx context.Context, r *run, situation actors.Situation) *scope {
+func (w *worker) newScope(ctx context.Context, r *run, situation hosting.Situation) *scope {
 	s := &scope{worker: w, run: r, situation: situation}
 	s.situation.Hire = w.hire
 	s.ctx, s.cancel = context.WithCancel(ctx)
@@ -76,7 +76,7 @@ func (s *scope) end() error {
 	return s.owned.close()
 }
 
-func (s *scope) Situation() actors.Situation              { return s.situation }
+func (s *scope) Situation() hosting.Situation             { return s.situation }
 func (s *scope) Context() context.Context                 { return s.ctx }
 func (s *scope) Own(create func() io.Closer) io.Closer    { return s.owned.get(create) }
 func (s *scope) Shared(create func() io.Closer) io.Closer { return s.worker.shared.get(create) }

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
@@ -24,7 +24,7 @@ import (
 const Role = "tasks"
 
 type worker struct {
-	registry *actors.Registry
+	registry *hosting.Registry
 	dir      string
 	page     process.Page
 	log      hclog.Logger
@@ -43,7 +43,7 @@ type worker struct {
 }
 
 // Serve works for a node until it goes. Each lane is a slot.
-func Serve(child process.Child, registry *actors.Registry, log hclog.Logger) {
+func Serve(child process.Child, registry *hosting.Registry, log hclog.Logger) {
 	w := &worker{
 		registry: registry, dir: child.Dir, page: child.Page, log: log, control: transport.NewLink(),
 		instances: map[uint64]*instance{}, left: make(chan struct{}, 1), logAllowance: rate.NewLimiter(logRate, logBurst),

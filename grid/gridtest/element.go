@@ -44,7 +44,7 @@ func (e *Element[S]) Advance(d time.Duration) error { return e.solo.Advance(d) }
 
 // Send hands the PE an event, whatever its key, and returns its handler's error.
 func Send[S, E any](e *Element[S], stream *actors.Stream[E], event E) error {
-	payload, err := stream.Wire().Coder().Encode(event)
+	payload, err := stream.Wire().Codec.Coder().Encode(event)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func Ask[S, In, Out any](e *Element[S], m *actors.Method[In, Out], in In) (out O
 func Emitted[S, E any](e *Element[S], stream *actors.Stream[E]) (events []E) {
 	e.t.Helper()
 	for _, payload := range e.solo.Emitted[stream.Name()] {
-		event, err := stream.Wire().Decode(payload)
+		event, err := stream.Wire().Codec.Decode(payload)
 		if err != nil {
 			e.t.Fatalf("gridtest: %v", err)
 		}

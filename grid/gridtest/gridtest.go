@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/cluster/gossip"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
@@ -38,7 +39,7 @@ type Grid struct {
 	slots    int
 	labels   map[int][]string
 	keys     string
-	registry *actors.Registry
+	registry *hosting.Registry
 	members  []*member
 
 	mu     sync.Mutex

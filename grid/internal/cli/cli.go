@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -44,7 +45,7 @@ func run(program string, definitions []actors.Definition) error {
 	return execute(root)
 }
 
-func rootCommand(program string, registry *actors.Registry) *cobra.Command {
+func rootCommand(program string, registry *hosting.Registry) *cobra.Command {
 	root := &cobra.Command{
 		Use:   program,
 		Short: "Run and inspect the nodes of an actorgrid",

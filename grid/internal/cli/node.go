@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
 	"github.com/actorgrid/actorgrid/messages"
@@ -24,7 +24,7 @@ import (
 // larger, or a node's small heap would be collected hundreds of times a second.
 const headroom = 32 << 20
 
-func nodeCommand(registry *actors.Registry, keysDir *string) *cobra.Command {
+func nodeCommand(registry *hosting.Registry, keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "node",
 		Short:   "Run a node until it is interrupted",

@@ -17,6 +17,7 @@ import (
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/actors/durable"
 	"github.com/actorgrid/actorgrid/actors/element"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/process"
 	"github.com/actorgrid/actorgrid/actors/queue"
 	"github.com/actorgrid/actorgrid/actors/router"
@@ -36,7 +37,7 @@ import (
 var Ping = actors.NewFunc("ping", func(_ context.Context, in []byte) ([]byte, error) { return in, nil })
 
 // NewRegistry adds the built-in definitions to a program's.
-func NewRegistry(definitions []actors.Definition) (*actors.Registry, error) {
+func NewRegistry(definitions []actors.Definition) (*hosting.Registry, error) {
 	return actors.NewRegistry(append([]actors.Definition{Ping}, definitions...)...)
 }
 
@@ -66,7 +67,7 @@ type Node struct {
 }
 
 // Start returns once the node serves and has tried its join addresses.
-func Start(ctx context.Context, config Config, options Options, registry *actors.Registry) (*Node, error) {
+func Start(ctx context.Context, config Config, options Options, registry *hosting.Registry) (*Node, error) {
 	n := &Node{ID: rand.Text(), Done: make(chan struct{})}
 	n.onStop(func() { close(n.Done) })
 	if err := n.start(ctx, config, options, registry); err != nil {
@@ -76,7 +77,7 @@ func Start(ctx context.Context, config Config, options Options, registry *actors
 	return n, nil
 }
 
-func (n *Node) start(ctx context.Context, config Config, options Options, registry *actors.Registry) error {
+func (n *Node) start(ctx context.Context, config Config, options Options, registry *hosting.Registry) error {
 	config, err := config.complete()
 	if err != nil {
 		return err
@@ -142,7 +143,7 @@ func (n *Node) start(ctx context.Context, config Config, options Options, regist
 }
 
 // serve starts the node's actors, and opens its port to them.
-func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registry *actors.Registry, scratch string, isolate bool) {
+func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registry *hosting.Registry, scratch string, isolate bool) {
 	c, log := n.Config, n.Config.Logger
 	store := blobs.NewStore(scratch, endpoint, func() []string {
 		return slices.DeleteFunc(n.Gossip.View().Addresses(), func(address string) bool { return address == c.Advertise })
@@ -207,7 +208,7 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 }
 
 // Work is what the worker of a role runs.
-func Work(role string, registry *actors.Registry, log hclog.Logger) func(process.Child) {
+func Work(role string, registry *hosting.Registry, log hclog.Logger) func(process.Child) {
 	if role == element.Role {
 		return func(child process.Child) { element.Serve(child, registry, log) }
 	}

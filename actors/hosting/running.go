@@ -1,4 +1,4 @@
-package actors
+package hosting
 
 import (
 	"context"
@@ -9,22 +9,10 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// Logger returns the log of the task that ctx belongs to. Its lines go to the
-// node's log, and to the session's client, where Session.Logs yields them. The
-// lines of enter and Update go only to the node's. Elsewhere it is hclog's default.
-func Logger(ctx context.Context) hclog.Logger {
-	if task := RunningIn(ctx); task != nil {
-		return task.Logger()
-	}
-	return hclog.Default()
-}
-
-// The rest of this file is how a worker shows package client the code that it runs. Programs need none of it.
-
 // RunningKey is the key of the context's value that is a Running.
 type RunningKey struct{}
 
-// Running is a task, or an instance in its enter or Update.
+// Running is a task, or an instance in its enter or Update, as a worker shows it to package client.
 type Running interface {
 	Situation() Situation
 	// Context ends when the task is cancelled or has returned.

@@ -1,4 +1,4 @@
-package actors
+package hosting
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 )
 
 // Outlet turns one sender's events into deliveries to shards. Clients and
-// shards use it alike, on one goroutine at a time. Programs do not need it.
+// shards use it alike, on one goroutine at a time.
 type Outlet struct {
 	// Sender picks the shard that computes keys for it. All of a sender's go by one, to keep their order.
 	Sender uint64
@@ -22,21 +22,22 @@ type Outlet struct {
 	Admit func(typeID uint32, relayed bool) error
 	// Tap, if set, takes every event in place of the grid.
 	Tap func(stream string, payload []byte)
+	// Envelope is a buffer for the message that a PE posts.
+	Envelope []byte
 
 	table *messages.Table
-	bound map[Definition]any // a *binding[E] for each *Stream[E]
+	bound map[any]any // a *binding[E] for each *Stream[E]
 	// The last of them, since most senders stay with one stream.
-	lastStream  Definition
+	lastStream  any
 	lastBinding any
 	keys        []string
 	turn        int
 	foreign     *messages.Conversion // set while it addresses JSON
-	envelope    []byte
 }
 
 // SetTable tells the outlet who reads what.
 func (o *Outlet) SetTable(table *messages.Table) {
-	o.table, o.bound, o.lastStream = table, map[Definition]any{}, nil
+	o.table, o.bound, o.lastStream = table, map[any]any{}, nil
 }
 
 // binding is a stream's readers in one table.
@@ -46,7 +47,7 @@ type binding[E any] struct {
 }
 
 type reader[E any] struct {
-	keyer[E]
+	Keyer[E]
 	elements *messages.ElementType
 	typeID   uint32
 	route    uint32
@@ -57,7 +58,7 @@ type reader[E any] struct {
 
 // Route delivers an event to all that read its stream, or with an error to none.
 func Route[E any](o *Outlet, s *Stream[E], e E) error {
-	if o.lastStream != Definition(s) {
+	if o.lastStream != any(s) {
 		if o.bound[s] == nil {
 			b, err := bind(o, s)
 			if err != nil {
@@ -76,7 +77,7 @@ func Route[E any](o *Outlet, s *Stream[E], e E) error {
 		return err
 	}
 	if o.Tap != nil {
-		o.Tap(s.name, payload)
+		o.Tap(s.Name, payload)
 	}
 
 	o.keys = o.keys[:0]
@@ -87,8 +88,8 @@ func Route[E any](o *Outlet, s *Stream[E], e E) error {
 				return err
 			}
 		}
-		if r.one != nil || r.each != nil {
-			o.keys = r.appendKeys(o.keys, e)
+		if r.One != nil || r.Each != nil {
+			o.keys = r.AppendKeys(o.keys, e)
 		}
 		r.keys = len(o.keys)
 	}
@@ -124,15 +125,13 @@ func (r *reader[E]) deliver(o *Outlet, keys []string, payload []byte) {
 }
 
 // relayed reports whether the grid must compute the keys.
-func (r *reader[E]) relayed() bool { return len(r.homes) == 0 && r.one == nil && r.each == nil }
+func (r *reader[E]) relayed() bool { return len(r.homes) == 0 && r.One == nil && r.Each == nil }
 
 func bind[E any](o *Outlet, s *Stream[E]) (*binding[E], error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b := &binding[E]{events: s.codec.Coder()}
-	for t, in := range o.readers(s.name) {
-		if err := codec.Compatible(&messages.Signature{Input: s.codec.Shape()}, &messages.Signature{Input: in.Shape}); err != nil {
-			return nil, fmt.Errorf("type mismatch with PE type %q on stream %q: %w", t.Signature.Name, s.name, err)
+	b := &binding[E]{events: s.Codec.Coder()}
+	for t, in := range o.readers(s.Name) {
+		if err := codec.Compatible(&messages.Signature{Input: s.Codec.Shape()}, &messages.Signature{Input: in.Shape}); err != nil {
+			return nil, fmt.Errorf("type mismatch with PE type %q on stream %q: %w", t.Signature.Name, s.Name, err)
 		}
 		if (o.foreign.GetInjected() && t.Signature.Feed) || (o.foreign.GetKeyless() && !in.Keyless) {
 			continue
@@ -141,18 +140,18 @@ func bind[E any](o *Outlet, s *Stream[E]) (*binding[E], error) {
 		if in.Keyless || t.Signature.Feed {
 			r.homes = homesOf(o.table, t)
 		} else {
-			r.keyer = s.keyers[reading{t.Signature.Name, in.Route}]
+			r.Keyer = s.keyer(t.Signature.Name, in.Route)
 		}
 		b.readers = append(b.readers, r)
 	}
-	if _, err := o.Reader(s.name); err != nil && o.Tap == nil {
+	if _, err := o.Reader(s.Name); err != nil && o.Tap == nil {
 		return nil, err
 	}
 	switch {
 	case len(b.readers) == 0 && o.foreign.GetKeyless():
-		return nil, fmt.Errorf("it has no keys, and no PE type reads stream %q with OnAny", s.name)
+		return nil, fmt.Errorf("it has no keys, and no PE type reads stream %q with OnAny", s.Name)
 	case len(b.readers) == 0 && o.foreign.GetInjected():
-		return nil, fmt.Errorf("no PE type reads stream %q", s.name)
+		return nil, fmt.Errorf("no PE type reads stream %q", s.Name)
 	}
 	return b, nil
 }

@@ -1,4 +1,4 @@
-package actors
+package hosting
 
 import (
 	"encoding/binary"
@@ -8,15 +8,14 @@ import (
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
 
-// This file is how a worker converts values for clients that lack their types. Programs need nothing in it.
-
-// Converter turns the payloads of one type into JSON and back.
+// Converter turns the payloads of one type into JSON and back, for clients that lack the type.
 type Converter struct {
 	// ToJSON's and FromJSON's results are the caller's own.
 	ToJSON, FromJSON func([]byte) ([]byte, error)
 }
 
-func converterOf[T any](native *codec.Codec[T]) Converter {
+// ConverterOf makes the converter of a codec's type.
+func ConverterOf[T any](native *codec.Codec[T]) Converter {
 	return Converter{
 		ToJSON: func(payload []byte) ([]byte, error) {
 			value, err := native.Decode(payload)
