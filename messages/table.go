@@ -81,6 +81,15 @@ func (t *Table) Host(id uint64) *Host {
 	return find(t.GetHosts(), func(h *Host) bool { return h.Id == id })
 }
 
+// HostedNodes is the set of the nodes for which Hosting is true.
+func (t *Table) HostedNodes() map[string]bool {
+	nodes := make(map[string]bool, len(t.Hosts))
+	for _, h := range t.Hosts {
+		nodes[h.Node] = true
+	}
+	return nodes
+}
+
 // Hosting reports whether a run of a node is among the hosts.
 func (t *Table) Hosting(node string) bool {
 	return slices.ContainsFunc(t.Hosts, func(h *Host) bool { return h.Node == node })

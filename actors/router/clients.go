@@ -64,8 +64,9 @@ func (r *router) tellClients(ctx actor.Context, tableChanged bool) {
 // settled reports whether every node that has joined has its shards, so that
 // a client which has seen a node in the status also finds its PE types.
 func (r *router) settled() bool {
+	hosted := r.table.HostedNodes()
 	for _, m := range r.config.View().Alive {
-		if !r.table.Hosting(m.ID) {
+		if !hosted[m.ID] {
 			return false
 		}
 	}

@@ -82,7 +82,7 @@ func Start(config Config) (*Gossip, error) {
 func (g *Gossip) Serve(conn *transport.Conn) { g.streams.accept(conn) }
 
 // View is the grid as this node knows it. Each change makes a new View.
-func (g *Gossip) View() *View { return g.roster.view.Load() }
+func (g *Gossip) View() *View { return g.roster.current() }
 
 // SetStanding tells the others how far this node is with founding or finding its grid.
 func (g *Gossip) SetStanding(standing *messages.Standing) {

@@ -131,7 +131,11 @@ func (g *Gossip) rejoin(ctx context.Context) {
 			_, err := g.list.Join(others[:1])
 			alone = err != nil
 		}
-		absent = slices.DeleteFunc(absent, func(address string) bool { return slices.Contains(alive, address) })
+		slices.Sort(alive)
+		absent = slices.DeleteFunc(absent, func(address string) bool {
+			_, present := slices.BinarySearch(alive, address)
+			return present
+		})
 		slices.Sort(absent)
 		absent = slices.Compact(absent)
 		rand.Shuffle(len(absent), func(i, j int) { absent[i], absent[j] = absent[j], absent[i] })

@@ -28,7 +28,7 @@ type roster struct {
 	draining atomic.Bool
 	banished atomic.Pointer[[]string]
 	standing atomic.Pointer[messages.Standing]
-	view     atomic.Pointer[View]
+	view     atomic.Pointer[View] // nil after a change
 	changed  chan struct{}
 
 	mu       sync.Mutex
@@ -129,9 +129,29 @@ func (r *roster) record(node *memberlist.Node, gone time.Time) {
 	r.publish()
 }
 
-// publish makes a new View. Of several runs under one name or at one address
-// it shows one: a living one if there is any, and then the latest.
+// publish leaves the next View to whoever asks for it, since a node that joins hears of every other in turn.
 func (r *roster) publish() {
+	r.view.Store(nil)
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (r *roster) current() *View {
+	if view := r.view.Load(); view != nil {
+		return view
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.view.Load() == nil {
+		r.view.Store(r.makeView())
+	}
+	return r.view.Load()
+}
+
+// makeView shows one of several runs under one name or at one address: a living one if there is any, and then the latest.
+func (r *roster) makeView() *View {
 	maps.DeleteFunc(r.entries, func(_ string, e *entry) bool { return !e.gone.IsZero() && time.Since(e.gone) > remembered })
 	ids := slices.SortedFunc(maps.Keys(r.entries), func(a, b string) int {
 		return cmp.Compare(r.entries[b].meta.Started, r.entries[a].meta.Started)
@@ -161,11 +181,7 @@ func (r *roster) publish() {
 	byName := func(a, b Member) int { return cmp.Compare(a.Name, b.Name) }
 	slices.SortStableFunc(view.Alive, byName)
 	slices.SortStableFunc(view.Gone, byName)
-	r.view.Store(view)
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	return view
 }
 
 func (e *entry) state() string {

@@ -31,7 +31,7 @@ func (j *Journal) Status() Status {
 	status := Status{Leader: j.reign.Load().leader, Voters: j.voters()}
 	table, _ := j.Table()
 	for _, m := range j.config.Gossip.View().Alive {
-		if table.Hosting(m.ID) && status.Leader != "" && slices.Contains(status.Voters, m.Standing.GetStore()) {
+		if status.Leader != "" && slices.Contains(status.Voters, m.Standing.GetStore()) && table.Hosting(m.ID) {
 			status.Alive++
 		}
 	}

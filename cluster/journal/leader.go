@@ -118,6 +118,7 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	var members []member
 	var stores []string
 	var living []*messages.Presence
+	enlisted := map[string]bool{}
 	for _, server := range j.servers() {
 		m := member{store: string(server.ID), voter: server.Suffrage == raft.Voter, silence: time.Since(since)}
 		if slices.Contains(table.Removed, m.store) && m.store != j.store() {
@@ -134,10 +135,11 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 			}
 		}
 		members, stores = append(members, m), append(stores, m.store)
+		enlisted[m.store] = true
 	}
 
 	for _, m := range j.config.Gossip.View().Alive {
-		if store := m.Standing.GetStore(); m.Standing.GetGrid() == j.Grid() && !slices.Contains(stores, store) && !slices.Contains(table.Removed, store) {
+		if store := m.Standing.GetStore(); m.Standing.GetGrid() == j.Grid() && !enlisted[store] && !slices.Contains(table.Removed, store) {
 			return true, j.change(change{enlist, store})
 		}
 	}
@@ -149,9 +151,12 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	if table.Version == 0 && len(j.voters()) < votersFor(j.config.Founding.Expect, j.config.Voters) {
 		return false, nil
 	}
+	heard := map[string]bool{}
+	for _, w := range witnesses {
+		heard[w.Host.Node] = true
+	}
 	for _, h := range table.Hosts {
-		heard := slices.ContainsFunc(slices.Collect(maps.Values(witnesses)), func(w witness) bool { return w.Host.Node == h.Node })
-		if !heard && !j.dead(ctx, h, time.Since(since)) {
+		if !heard[h.Node] && !j.dead(ctx, h, time.Since(since)) {
 			return false, nil // it has yet to find this leader
 		}
 	}
@@ -177,10 +182,14 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 // withFormerStores adds those of the grid that this one was restored or recovered from. They count
 // as nodes that are away, so that events are kept for a type whose hosts have yet to join.
 func withFormerStores(stores []string, table *messages.Table) []string {
+	known := map[string]bool{}
+	for _, store := range slices.Concat(stores, table.Removed) {
+		known[store] = true
+	}
 	for _, t := range table.Types {
 		for _, store := range t.Stores {
-			if !slices.Contains(stores, store) && !slices.Contains(table.Removed, store) {
-				stores = append(stores, store)
+			if !known[store] {
+				stores, known[store] = append(stores, store), true
 			}
 		}
 	}

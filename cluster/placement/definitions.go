@@ -53,12 +53,16 @@ func standing(oldestFirst []*messages.Presence) (definitions []*messages.Element
 
 // members remembers the name of each data folder that the journal counts, so that one which is gone can be shown and removed.
 func members(known []*messages.Member, living []*messages.Presence, stores []string) (all []*messages.Member) {
+	byStore := map[string]*messages.Member{}
+	for _, m := range known {
+		byStore[m.Store] = m
+	}
+	for _, p := range living {
+		byStore[p.Store] = &messages.Member{Store: p.Store, Node: p.Host.Node, Name: p.Host.Name, Address: p.Host.Address}
+	}
 	for _, store := range slices.Sorted(slices.Values(stores)) {
-		if at := slices.IndexFunc(living, func(p *messages.Presence) bool { return p.Store == store }); at >= 0 {
-			h := living[at].Host
-			all = append(all, &messages.Member{Store: store, Node: h.Node, Name: h.Name, Address: h.Address})
-		} else if at := slices.IndexFunc(known, func(m *messages.Member) bool { return m.Store == store }); at >= 0 {
-			all = append(all, known[at])
+		if m := byStore[store]; m != nil {
+			all = append(all, m)
 		}
 	}
 	return all

@@ -27,12 +27,20 @@ func Next(current *messages.Table, living []*messages.Presence, stores []string)
 	for _, signature := range standing(living) {
 		define(next, signature)
 	}
+	alive, away := map[uint64]bool{}, map[string]bool{}
+	for _, store := range stores {
+		away[store] = true
+	}
+	for _, p := range living {
+		alive[p.Host.Id] = true
+		delete(away, p.Store)
+	}
 	for _, t := range next.Types {
-		hosts := updateStores(t, living, stores)
+		hosts := updateStores(t, living, away)
 		settleVolatility(t, current.Type(t.Signature.Name), living)
 		addHomes(t, hosts)
 		followNodes(t, current, hosts)
-		place(t, hosts, next)
+		place(t, hosts, alive)
 	}
 	if proto.Equal(current, next) {
 		return nil
@@ -56,10 +64,8 @@ func define(table *messages.Table, signature *messages.ElementSignature) {
 }
 
 // updateStores notes who defines a type, and returns the hosts that can own its shards. Those that drain do so only if no other can.
-func updateStores(t *messages.ElementType, living []*messages.Presence, stores []string) (hosts []*messages.Host) {
-	t.Stores = slices.DeleteFunc(t.Stores, func(store string) bool {
-		return !slices.Contains(stores, store) || slices.ContainsFunc(living, func(p *messages.Presence) bool { return p.Store == store })
-	})
+func updateStores(t *messages.ElementType, living []*messages.Presence, away map[string]bool) (hosts []*messages.Host) {
+	t.Stores = slices.DeleteFunc(t.Stores, func(store string) bool { return !away[store] })
 	var draining []*messages.Host
 	for _, p := range living {
 		at := slices.IndexFunc(p.Types, func(s *messages.ElementSignature) bool { return s.Name == t.Signature.Name })
@@ -104,9 +110,13 @@ func addHomes(t *messages.ElementType, hosts []*messages.Host) {
 	if !slices.ContainsFunc(t.Signature.Inputs, (*messages.ElementSignature_Input).GetKeyless) {
 		return
 	}
+	housed := map[string]bool{}
+	for _, s := range t.Shards {
+		housed[s.Home] = true
+	}
 	for _, h := range hosts {
-		if !slices.ContainsFunc(t.Shards, func(s *messages.Shard) bool { return s.Home == h.Name }) {
-			t.Shards = append(t.Shards, &messages.Shard{Home: h.Name})
+		if !housed[h.Name] {
+			t.Shards, housed[h.Name] = append(t.Shards, &messages.Shard{Home: h.Name}), true
 		}
 	}
 }
@@ -116,22 +126,23 @@ func followNodes(t *messages.ElementType, current *messages.Table, hosts []*mess
 	if !t.Signature.Native {
 		return
 	}
-	successors := map[uint64]uint64{}
+	byNode, successors := map[string]uint64{}, map[uint64]uint64{}
+	for _, h := range slices.Backward(hosts) {
+		byNode[h.Node] = h.Id
+	}
 	for _, was := range current.Hosts {
-		if at := slices.IndexFunc(hosts, func(h *messages.Host) bool { return h.Node == was.Node }); at >= 0 {
-			successors[was.Id] = hosts[at].Id
-		}
+		successors[was.Id] = byNode[was.Node]
 	}
 	for _, s := range t.Shards {
 		s.Owner = cmp.Or(successors[s.Owner], s.Owner)
 	}
 }
 
-func place(t *messages.ElementType, hosts []*messages.Host, table *messages.Table) {
+func place(t *messages.ElementType, hosts []*messages.Host, alive map[uint64]bool) {
 	// Each host's shards of keys, counting those on their way to it.
-	load := map[uint64][]*messages.Shard{}
-	for _, h := range hosts {
-		load[h.Id] = nil
+	load, byName := map[uint64][]*messages.Shard{}, map[string]uint64{}
+	for _, h := range slices.Backward(hosts) {
+		load[h.Id], byName[h.Name] = nil, h.Id
 	}
 	var orphans []*messages.Shard
 	for _, s := range t.Shards {
@@ -140,11 +151,10 @@ func place(t *messages.ElementType, hosts []*messages.Host, table *messages.Tabl
 		}
 		destination := cmp.Or(s.Next, s.Owner)
 		_, eligible := load[destination]
-		home := slices.IndexFunc(hosts, func(h *messages.Host) bool { return h.Name == s.Home })
-		switch {
-		case home >= 0:
-			move(t, s, hosts[home].Id, table)
-		case !eligible || table.Host(s.Owner) == nil:
+		switch home, housed := byName[s.Home]; {
+		case housed:
+			move(t, s, home, alive)
+		case !eligible || !alive[s.Owner]:
 			orphans = append(orphans, s)
 		case s.Home == "":
 			load[destination] = append(load[destination], s)
@@ -163,7 +173,7 @@ func place(t *messages.ElementType, hosts []*messages.Host, table *messages.Tabl
 	byLoad := func(a, b *messages.Host) int { return cmp.Compare(len(load[a.Id]), len(load[b.Id])) }
 	for _, s := range orphans {
 		lightest := slices.MinFunc(hosts, byLoad).Id
-		if move(t, s, lightest, table); s.Home == "" {
+		if move(t, s, lightest, alive); s.Home == "" {
 			load[lightest] = append(load[lightest], s)
 		}
 	}
@@ -173,17 +183,17 @@ func place(t *messages.ElementType, hosts []*messages.Host, table *messages.Tabl
 		if last <= len(load[to]) {
 			return
 		}
-		move(t, load[from][last], to, table)
+		move(t, load[from][last], to, alive)
 		load[to], load[from] = append(load[to], load[from][last]), load[from][:last]
 	}
 }
 
 // move asks a living owner to hand a shard over, and takes it from any other.
-func move(t *messages.ElementType, s *messages.Shard, to uint64, table *messages.Table) {
+func move(t *messages.ElementType, s *messages.Shard, to uint64, alive map[uint64]bool) {
 	switch {
 	case s.Owner == to:
 		s.Next = 0
-	case table.Host(s.Owner) != nil:
+	case alive[s.Owner]:
 		s.Next = to
 	default:
 		seize(t, s, to)

@@ -55,7 +55,7 @@ func (r *reception) status() *messages.Status {
 	status := &messages.Status{
 		Limits: r.sessions.Limits, Grid: journal.Grid(), Voters: uint32(len(raft.Voters)), Tolerates: uint32(raft.Tolerates()), Elements: elementStatus(table),
 	}
-	view := r.sessions.View()
+	view, names, addresses := r.sessions.View(), map[string]bool{}, map[string]bool{}
 	for _, m := range slices.Concat(view.Alive, view.Gone) {
 		node := &messages.Status_Node{Name: m.Name, Address: m.Address, State: m.State, Slots: uint32(m.Slots), Labels: m.Labels}
 		if node.Voter = slices.Contains(raft.Voters, m.Standing.GetStore()); m.Standing.GetStore() == raft.Leader {
@@ -64,13 +64,12 @@ func (r *reception) status() *messages.Status {
 		for _, service := range m.Services {
 			node.Services = append(node.Services, service.Name)
 		}
-		status.Nodes = append(status.Nodes, node)
+		status.Nodes, names[m.Name], addresses[m.Address] = append(status.Nodes, node), true, true
 	}
 	for _, m := range table.Members { // gossip has not seen those that were gone before this node started
-		listed := slices.ContainsFunc(status.Nodes, func(n *messages.Status_Node) bool { return n.Name == m.Name || n.Address == m.Address })
-		if !listed && !slices.Contains(table.Removed, m.Store) {
+		if !names[m.Name] && !addresses[m.Address] && !slices.Contains(table.Removed, m.Store) {
 			gone := &messages.Status_Node{Name: m.Name, Address: m.Address, State: gossip.Dead, Voter: slices.Contains(raft.Voters, m.Store)}
-			status.Nodes = append(status.Nodes, gone)
+			status.Nodes, names[m.Name], addresses[m.Address] = append(status.Nodes, gone), true, true
 		}
 	}
 	return status
