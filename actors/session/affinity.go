@@ -95,9 +95,9 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 		return time.Time{}, nil
 	}
 
-	taskTime := s.taskTime(now)
+	taskTime, warmingTime := s.taskTime(now), s.warmingTime()
 	for _, node := range nodes {
-		outweighs := s.saturated+scale(taskTime, unserved, max(capacity, 1)) > s.warmingTime()
+		outweighs := s.saturated+scale(taskTime, unserved, max(capacity, 1)) > warmingTime
 		if unserved <= 0 || ((anyWarm || anyWarming) && !outweighs) {
 			break
 		}
@@ -170,7 +170,7 @@ func (s *Session) checkHostless(now time.Time) error {
 
 func (s *Session) attach(node Node) {
 	h := &host{Node: node}
-	s.hosts = append(s.hosts, h)
+	s.hosts, s.hostByID[node.ID] = append(s.hosts, h), h
 	delete(s.avoided, node.ID)
 	s.toHost(h, &messages.Attach{
 		Session: s.open.Session, Generation: s.open.Generation, Service: s.open.Service.Name,

@@ -16,7 +16,23 @@ const (
 	messageBytes = 1 << 20
 	// recallTime is the least waiting that is worth a round trip to cure.
 	recallTime = time.Millisecond
+
+	// A session that keeps more than fewHosts busy rests for hostPause for each of them after a round.
+	fewHosts  = 16
+	hostPause = 2 * time.Microsecond
 )
+
+// pause lets events gather before the next round. Both their rate and a round's cost
+// grow with the hosts, so a round for each event would cost the square. The work sent ahead covers the pause.
+func (s *Session) pause() time.Duration {
+	if len(s.hosts) <= fewHosts {
+		return 0
+	}
+	if busy := min(int64(len(s.hosts)), s.assigned()); busy > fewHosts {
+		return time.Duration(busy) * hostPause
+	}
+	return 0
+}
 
 // vacant counts the host's slots that have no task.
 func (h *host) vacant() int64 {

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -155,4 +157,41 @@ func (w *world) expectIdle() {
 			w.Errorf("%s still has %d runs", n.Name, len(n.runs))
 		}
 	}
+}
+
+func TestSharesAndPrioritiesHoldInACrowdOfSessions(t *testing.T) {
+	t.Parallel()
+	const length = 100 * time.Millisecond
+	w := newWorld(t, 1, 1, 4)
+	var light, heavy []*modelSession
+	for i := range 20 {
+		light = append(light, w.openWith(fmt.Sprint("light", i), &messages.Policy{}))
+		heavy = append(heavy, w.openWith(fmt.Sprint("heavy", i), &messages.Policy{Weight: 3}))
+	}
+	giant, low := w.openWith("giant", &messages.Policy{Weight: 80}), w.openWith("low", &messages.Policy{Priority: -1})
+	all := slices.Concat(light, heavy, []*modelSession{giant})
+	for _, s := range all {
+		s.submit(2000, length)
+	}
+	w.wait(length)
+	low.submit(1, length)
+	w.wait(80 * time.Second) // of four slots, for weights of 160 in all
+	for _, s := range all {
+		if want := 2 * time.Second * time.Duration(max(s.policy.Weight, 1)); s.slotTime < want*9/10 || s.slotTime > want*11/10 {
+			t.Errorf("%s has had %v, and its share is %v", s.name, s.slotTime, want)
+		}
+	}
+	urgent := w.openWith("urgent", &messages.Policy{Priority: 1})
+	urgent.submit(1, 0)
+	if took := w.run(urgent.done); took > length+2*w.enterTime || low.done() {
+		t.Errorf("the urgent task took %v, and the low one is done: %v", took, low.done())
+	}
+
+	w.nodes[0].crashWorker()
+	for _, s := range all {
+		s.cancel(40, 2000)
+	}
+	w.run(func() bool {
+		return low.done() && !slices.ContainsFunc(all, func(s *modelSession) bool { return !s.done() })
+	})
 }

@@ -45,6 +45,8 @@ type Session struct {
 	pending   messages.Backlog
 	submitted int64   // the index after the last task
 	hosts     []*host // in order of preference
+	hostByID  map[string]*host
+	held      uint32 // slots, on all hosts
 	pace      messages.Pace
 	tally     *messages.Tally
 	affinity
@@ -55,6 +57,7 @@ type Session struct {
 	owed        []credit
 	toldHeld    uint32
 	windingDown bool
+	nextRound   time.Time // until then, events only gather
 	actions     []Action
 }
 
@@ -64,6 +67,7 @@ type host struct {
 	warm        bool // it has reported, and so takes tasks
 	assigned    messages.Backlog
 	share, held int64
+	repaid      int64 // bytes, while Received adds them up
 	recalling   bool
 	// dry is set when a Recall found nothing to give back, until the host's next news.
 	dry           bool
@@ -82,7 +86,7 @@ type credit struct {
 // New starts a session with no tasks.
 func New(open *messages.Open, limits *messages.Limits) *Session {
 	return &Session{
-		open: open, limits: limits, tally: open.Tally.Copy(),
+		open: open, limits: limits, tally: open.Tally.Copy(), hostByID: map[string]*host{},
 		affinity:   affinity{rewarm: open.Warm, avoided: map[string]time.Time{}},
 		retries:    retries{retried: map[int64]uint32{}},
 		stragglers: stragglers{doubled: map[int64]bool{}},
@@ -152,30 +156,35 @@ func (s *Session) Load() (tasks int64, bytes int) {
 }
 
 // Hungry reports whether a slot, here or on a node that is still cold, might soon lack a task.
-func (s *Session) Hungry() bool { return s.pending.Count()+s.resting.Count() <= int64(s.held()) }
+func (s *Session) Hungry() bool { return s.pending.Count()+s.resting.Count() <= int64(s.held) }
 
 // Received passes the client's credit on to the nodes whose results it is for.
 func (s *Session) Received(bytes int64) {
-	repaid := map[*host]int64{}
+	var repaid []*host
 	for len(s.owed) > 0 && bytes > 0 {
 		oldest := &s.owed[0]
 		part := min(bytes, oldest.bytes)
-		repaid[oldest.host] += part
+		if oldest.host.repaid == 0 && part > 0 {
+			repaid = append(repaid, oldest.host)
+		}
+		oldest.host.repaid += part
 		bytes -= part
 		if oldest.bytes -= part; oldest.bytes == 0 {
 			s.owed = s.owed[1:]
 		}
 	}
-	for _, h := range s.hosts {
-		if repaid[h] > 0 {
-			s.toHost(h, &messages.Received{Bytes: repaid[h]})
+	for _, h := range repaid {
+		if s.host(h.ID) == h {
+			s.toHost(h, &messages.Received{Bytes: h.repaid})
 		}
+		h.repaid = 0
 	}
 }
 
 // Report takes news from a node's slot pool.
 func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 	h := s.host(node)
+	s.held += report.Held - uint32(h.held)
 	h.share, h.held = int64(report.Share), int64(report.Held)
 	if !h.warm || len(report.Results) > 0 {
 		s.progressed = now
@@ -211,7 +220,7 @@ func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 		s.owed = append(s.owed, credit{host: h})
 	}
 	s.owed[len(s.owed)-1].bytes += passed
-	s.toldHeld = s.held()
+	s.toldHeld = s.held
 	results.Held = s.toldHeld
 	s.toClient(results)
 }
@@ -236,12 +245,28 @@ func (s *Session) Lost(node string, cause error, now time.Time) {
 	h := s.host(node)
 	s.requeue(h.assigned.TakeAll())
 	s.hosts = slices.DeleteFunc(s.hosts, func(other *host) bool { return other == h })
+	delete(s.hostByID, node)
+	s.held -= uint32(h.held)
 	s.avoided[node] = now.Add(avoidTime)
 	s.lastLoss = fmt.Errorf("node %s: %w", h.Name, cause)
 }
 
 // Decide returns what the events so far call for. Nodes are in order of preference.
 func (s *Session) Decide(nodes []Node, now time.Time) Decision {
+	d := Decision{Wake: s.nextRound}
+	if !now.Before(s.nextRound) {
+		d = s.round(nodes, now)
+	}
+	if s.held != s.toldHeld {
+		s.toldHeld = s.held
+		s.toClient(&messages.Results{Held: s.held})
+	}
+	d.Actions, s.actions = s.actions, s.actions[:0]
+	return d
+}
+
+// round is the part of a decision that looks at every host.
+func (s *Session) round(nodes []Node, now time.Time) Decision {
 	d := Decision{Freed: s.release()}
 	if d.Err = messages.CheckCommonData(s.open.Common.Size()+s.history.Bytes(), s.limits.CommonData); d.Err != nil {
 		return d
@@ -254,11 +279,7 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 	} else {
 		d.Wake, d.Err = s.schedule(nodes, now)
 	}
-	if held := s.held(); held != s.toldHeld {
-		s.toldHeld = held
-		s.toClient(&messages.Results{Held: held})
-	}
-	d.Actions, s.actions = s.actions, s.actions[:0]
+	s.nextRound = now.Add(s.pause())
 	return d
 }
 
@@ -290,25 +311,13 @@ func (s *Session) release() (freed []*messages.Update) {
 	return freed
 }
 
-func (s *Session) host(node string) *host {
-	if at := slices.IndexFunc(s.hosts, func(h *host) bool { return h.ID == node }); at >= 0 {
-		return s.hosts[at]
-	}
-	return nil
-}
+func (s *Session) host(node string) *host { return s.hostByID[node] }
 
 func (s *Session) assigned() (tasks int64) {
 	for _, h := range s.hosts {
 		tasks += h.assigned.Count()
 	}
 	return tasks
-}
-
-func (s *Session) held() (slots uint32) {
-	for _, h := range s.hosts {
-		slots += uint32(h.held)
-	}
-	return slots
 }
 
 func (s *Session) toClient(m messages.Message) { s.actions = append(s.actions, Action{Message: m}) }

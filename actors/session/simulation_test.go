@@ -24,6 +24,8 @@ type world struct {
 	scheduled int
 	arrival   map[string]time.Time // of the last message on each link
 	nodes     []*modelNode
+	nodeByID  map[string]*modelNode
+	living    []Node
 	sessions  map[string]*modelSession
 	enterTime time.Duration
 	// exitTime passes between a crash and the pool's hearing of it. Sessions that the worker's tasks have opened may end sooner.
@@ -56,7 +58,7 @@ func (e *events) Pop() any {
 func newWorld(t *testing.T, seed uint64, nodes, slotsEach int) *world {
 	w := &world{
 		T: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), enterTime: time.Millisecond,
-		arrival: map[string]time.Time{}, sessions: map[string]*modelSession{},
+		arrival: map[string]time.Time{}, sessions: map[string]*modelSession{}, nodeByID: map[string]*modelNode{},
 	}
 	w.exitTime = time.Duration(w.random.IntN(2)) * time.Millisecond
 	for range nodes {
@@ -123,11 +125,11 @@ func (w *world) addNode(slotCount int) {
 		attached: map[string]*Session{},
 	}
 	n.endWorker()
-	w.nodes = append(w.nodes, n)
+	w.nodes, w.living, w.nodeByID[name] = append(w.nodes, n), append(w.living, n.Node), n
 }
 
 func (n *modelNode) kill() {
-	n.dead = true
+	n.dead, n.living = true, slices.DeleteFunc(n.living, func(other Node) bool { return other == n.Node })
 	n.endWorker()
 	for _, name := range slices.Sorted(maps.Keys(n.sessions)) {
 		s := n.sessions[name]
@@ -349,14 +351,8 @@ func (s *modelSession) decide() {
 	if s.core == nil {
 		return
 	}
-	var living []Node
-	for _, n := range s.nodes {
-		if !n.dead {
-			living = append(living, n.Node)
-		}
-	}
 	core := s.core
-	decision := core.Decide(living, s.now)
+	decision := core.Decide(s.living, s.now)
 	if decision.Err != nil {
 		s.Fatal(decision.Err)
 	}
@@ -364,8 +360,8 @@ func (s *modelSession) decide() {
 		if results, ok := action.Message.(*messages.Results); ok {
 			s.receive(results)
 		}
-		if at := slices.IndexFunc(s.nodes, func(n *modelNode) bool { return n.ID == action.Node }); at >= 0 {
-			s.send(s.name+action.Node, func() { s.nodes[at].fromSession(s, core, action.Message) })
+		if n := s.nodeByID[action.Node]; n != nil {
+			s.send(s.name+action.Node, func() { n.fromSession(s, core, action.Message) })
 		}
 	}
 	s.alarm(&s.wakeAt, decision.Wake, s.decide)

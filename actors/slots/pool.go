@@ -50,6 +50,7 @@ type Pool struct {
 	tenants map[string]*tenant
 	// active are the tenants that Decide looks at; idle ones cost nothing.
 	active []*tenant
+	parked crowd
 	// crowdedOut were last told that no slot is free, and must hear when one is.
 	crowdedOut []*tenant
 	shares
@@ -84,6 +85,7 @@ func NewPool(slots int) *Pool {
 
 func (p *Pool) activate(t *tenant) {
 	if !t.active && t.attached() {
+		p.unpark(t)
 		t.active = true
 		p.active = append(p.active, t)
 	}
@@ -92,6 +94,7 @@ func (p *Pool) activate(t *tenant) {
 // Decide returns what the events so far call for.
 func (p *Pool) Decide(now time.Time) Decision {
 	p.enforce(now)
+	p.summon()
 	for _, t := range p.active {
 		if t.applyFailure(now); p.turnsAway(t) {
 			p.turnAway(t)
@@ -118,6 +121,7 @@ func (p *Pool) Decide(now time.Time) Decision {
 		t.active = t.hasWork() && (!t.turnedAway || len(t.runs) > 0)
 		return !t.active
 	})
+	p.park()
 
 	d := p.decision
 	p.decision = Decision{Actions: d.Actions[:0]}
@@ -156,7 +160,7 @@ func (p *Pool) report(free int) {
 		p.decision.Actions = append(p.decision.Actions, Action{Session: t.attach.Session, Message: t.report})
 		t.report, t.toldHeld = nil, t.report.Held
 		if free == 0 && !t.crowdedOut {
-			t.crowdedOut = true
+			t.crowdedOut, t.crowdedAt = true, len(p.crowdedOut)
 			p.crowdedOut = append(p.crowdedOut, t)
 		}
 	}

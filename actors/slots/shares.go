@@ -30,6 +30,7 @@ type account struct {
 	accountKey
 	level   *level
 	tenants int
+	parked  *tenant // its only one, while that is in the pool's crowd
 	seated  []*run
 	// used is its slot time divided by its weight, on its level's clock.
 	used  time.Duration
@@ -53,6 +54,7 @@ type level struct {
 	round uint64
 	// Of the accounts that want slots: their weights, the slots that they hold, and those that no higher level holds.
 	weight, seated, slots int
+	parkedWeight          int
 }
 
 func (s *shares) enrol(m *messages.Attach) *account {
@@ -117,7 +119,7 @@ func (p *Pool) contend(a *account) {
 		a.used = max(a.used, l.clock)
 	}
 	if a.round = p.round; l.round != p.round {
-		l.round, l.weight, l.seated = p.round, 0, 0
+		l.round, l.weight, l.seated = p.round, l.parkedWeight, 0
 		p.contending = append(p.contending, l)
 	}
 	l.weight += int(a.weight)

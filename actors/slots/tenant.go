@@ -22,7 +22,8 @@ type tenant struct {
 	// Setback doubles each time a new worker costs it a run, until one outlasts the longest that was lost.
 	setback, longestLost time.Duration
 
-	active, crowdedOut bool // it is on the pool's list of that name
+	active, crowdedOut  bool // it is on the pool's list of that name
+	crowdedAt, parkedAt int  // its places there
 }
 
 // attachment is the part of a tenant that ends with its session actor.
@@ -53,6 +54,9 @@ func (p *Pool) Attach(m *messages.Attach, perSlot bool, stored func(*messages.Da
 		t = &tenant{perSlot: perSlot, account: p.enrol(m), holder: holderOf(m)}
 		p.tenants[m.Session] = t
 		p.join(t, m)
+		if kin := t.account.parked; kin != nil {
+			p.activate(kin)
+		}
 	}
 	p.Orphan(m.Session)
 	t.attach, t.stored = m, stored
@@ -70,6 +74,7 @@ func (p *Pool) Orphan(session string) {
 		r.abandoned = true
 		p.interrupt(r, everything)
 	}
+	p.unpark(t)
 	t.attachment = attachment{}
 	t.active = false
 	p.active = without(p.active, t)
@@ -82,7 +87,9 @@ func (p *Pool) Close(session string) {
 	p.leave(t)
 	p.dismiss(t.account)
 	if t.crowdedOut {
-		p.crowdedOut = without(p.crowdedOut, t)
+		last := len(p.crowdedOut) - 1
+		p.crowdedOut[t.crowdedAt], p.crowdedOut[last].crowdedAt = p.crowdedOut[last], t.crowdedAt
+		p.crowdedOut = slices.Delete(p.crowdedOut, last, last+1)
 	}
 	delete(p.tenants, session)
 }
@@ -172,8 +179,13 @@ func (t *tenant) depth() uint32 { return t.attach.GetPolicy().GetDepth() }
 
 // hasWork is false once only a new event can give the pool something to do for the tenant.
 func (t *tenant) hasWork() bool {
-	return !t.announced || t.queue.Count() > 0 || t.suspects.Count() > 0 || len(t.runs) > 0 ||
-		slices.ContainsFunc(t.instances, func(i *instance) bool { return i.version != t.history.Version() })
+	if t.queue.Count() > 0 || t.suspects.Count() > 0 || len(t.runs) > 0 {
+		return true
+	}
+	if len(t.instances) == 1 && t.instances[0].preparing && !t.prepareCrashed && !t.isFork() {
+		return false
+	}
+	return !t.announced || slices.ContainsFunc(t.instances, func(i *instance) bool { return i.version != t.history.Version() })
 }
 
 // held counts the tasks that run, and the free slots that the tenant can count on. It
