@@ -110,7 +110,7 @@ func (j *Journal) open() (err error) {
 	settings.MaxAppendEntries = 16
 	settings.ShutdownOnRemove = false
 	settings.SnapshotInterval = 1000 * time.Hour // compact decides, by bytes
-	j.raft, err = raft.NewRaft(settings, j.state, cache, j.log, snapshots, persistent{j.transport, j})
+	j.raft, err = raft.NewRaft(settings, j.state, cache, j.log, snapshots, replicator{j.transport, j})
 	return err
 }
 

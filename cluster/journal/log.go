@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -31,6 +32,9 @@ const (
 type logStore struct {
 	db  *pebble.DB
 	dir string
+	// truncated is set from the removal of a conflicting tail until its replacement is stored.
+	// If that were refused, Raft would go on believing that it has the old tail.
+	truncated atomic.Bool
 }
 
 func openLog(dir string, log hclog.Logger) (*logStore, error) {
@@ -63,7 +67,7 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	for _, entry := range entries {
 		size += int64(len(entry.Data))
 	}
-	if err := s.room(size); err != nil {
+	if err := s.room(size); !s.truncated.Swap(false) && err != nil {
 		return err
 	}
 	batch := s.db.NewBatch()
@@ -122,6 +126,12 @@ func (s *logStore) end(seek func(*pebble.Iterator) bool) (index uint64, err erro
 }
 
 func (s *logStore) DeleteRange(first, last uint64) error {
+	if head, err := s.FirstIndex(); err == nil && first > head {
+		if err := s.room(reserve / 2); err != nil {
+			return err
+		}
+		s.truncated.Store(true)
+	}
 	return s.db.DeleteRange(entryKey(first), entryKey(last+1), pebble.Sync)
 }
 

@@ -78,29 +78,3 @@ func (s *raftStreams) Close() error    { return nil }
 func (s *raftStreams) Addr() net.Addr  { return s }
 func (s *raftStreams) Network() string { return "actorgrid" }
 func (s *raftStreams) String() string  { return s.journal.store() }
-
-// persistent keeps trying a replica that is away. If Raft saw each failure it
-// would back off for up to ten seconds, and leave the replica behind that long once it is back.
-type persistent struct {
-	*raft.NetworkTransport
-	journal *Journal
-}
-
-func (p persistent) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	for {
-		err := p.NetworkTransport.AppendEntries(id, to, request, response)
-		r := p.journal.reign.Load()
-		if err == nil || r.leader != p.journal.store() {
-			return err
-		}
-		select {
-		case <-r.ctx.Done():
-			return err
-		case <-time.After(leaderTimeout / 2):
-		}
-		member := slices.ContainsFunc(p.journal.servers(), func(s raft.Server) bool { return s.ID == id })
-		if !member || p.journal.raft.CurrentTerm() != request.Term {
-			return err
-		}
-	}
-}

@@ -161,7 +161,7 @@ func (c *campaign) round(kinds []kind, hold time.Duration) {
 		f.Ended = calm
 		history.Add(f)
 	}
-	log.Printf("%v: %s for %.1f s; well after %.1f s (last: %.100v)",
+	log.Printf("%v: %s for %.1f s; well after %.1f s (last: %.70q)",
 		records[0].Began.Round(time.Millisecond), strings.Join(names, ", "), hold.Seconds(), (history.Now() - undone).Seconds(), c.lastObstacle)
 }
 

@@ -1,0 +1,103 @@
+package journal
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// replicator is the leader's side of Raft's transport. It steers round three traps in hashicorp/raft 1.7.
+type replicator struct {
+	*raft.NetworkTransport
+	journal *Journal
+}
+
+// AppendEntries keeps trying a replica that is away or has no room. If Raft saw each
+// failure it would back off for up to ten seconds, and leave the replica behind that long once it is back.
+func (r replicator) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	limitCommit(request)
+	for {
+		err := r.NetworkTransport.AppendEntries(id, to, request, response)
+		if err == nil && !response.Success && !response.NoRetryBackoff && response.Term == request.Term {
+			response.NoRetryBackoff = r.pause(id, request.Term) // it could not store the entries
+		}
+		if err == nil || !r.pause(id, request.Term) {
+			return err
+		}
+	}
+}
+
+// pause reports whether this node still leads the replica afterwards.
+func (r replicator) pause(id raft.ServerID, term uint64) bool {
+	current := r.journal.reign.Load()
+	if current.leader != r.journal.store() {
+		return false
+	}
+	select {
+	case <-current.ctx.Done():
+		return false
+	case <-time.After(leaderTimeout / 2):
+	}
+	return r.journal.raft.CurrentTerm() == term && slices.ContainsFunc(r.journal.servers(), func(s raft.Server) bool { return s.ID == id })
+}
+
+// limitCommit keeps a follower from committing entries beyond those that the request proves
+// it shares with the leader. Raft's own limit is the end of the follower's log, which may be stale.
+func limitCommit(request *raft.AppendEntriesRequest) {
+	request.LeaderCommitIndex = min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries)))
+}
+
+func (r replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddress) (raft.AppendPipeline, error) {
+	inner, err := r.NetworkTransport.AppendEntriesPipeline(id, to)
+	if err != nil {
+		return nil, err
+	}
+	return newPipeline(inner), nil
+}
+
+// pipeline closes itself at the first refusal. Raft reads no answers after that, but may
+// go on sending, and would then wait for ever and never bring that replica up to date.
+type pipeline struct {
+	raft.AppendPipeline
+	answers chan raft.AppendFuture
+	stop    context.CancelFunc
+}
+
+func newPipeline(inner raft.AppendPipeline) *pipeline {
+	ctx, stop := context.WithCancel(context.Background())
+	p := &pipeline{inner, make(chan raft.AppendFuture), stop}
+	go p.passAnswers(ctx)
+	return p
+}
+
+func (p *pipeline) passAnswers(ctx context.Context) {
+	defer p.Close()
+	for accepted := true; accepted; {
+		var answer raft.AppendFuture
+		select {
+		case answer = <-p.AppendPipeline.Consumer():
+			accepted = answer.Response().Success
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case p.answers <- answer:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
+	limitCommit(request)
+	return p.AppendPipeline.AppendEntries(request, response)
+}
+
+func (p *pipeline) Consumer() <-chan raft.AppendFuture { return p.answers }
+
+func (p *pipeline) Close() error {
+	p.stop()
+	return p.AppendPipeline.Close()
+}
