@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"testing"
@@ -172,8 +173,12 @@ func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 				r.unacked = nil
 				r.step(&messages.Acks{Acks: acks})
 			},
-			"checkpoint": func(*rapid.T) { r.lane.shards[shardID].checkpoint() },
-			"crash":      func(*rapid.T) { r.restart() },
+			"checkpoint": func(*rapid.T) {
+				s := r.lane.shards[shardID]
+				s.logged = math.MaxInt32 // so that this record is a full one
+				s.write()
+			},
+			"crash": func(*rapid.T) { r.restart() },
 			"crash before it hears of its commit": func(*rapid.T) {
 				r.store()
 				r.restart()
@@ -224,8 +229,14 @@ func TestAVolatileShardAnswersOnlyWithinItsLease(t *testing.T) {
 		out, _ := l.step(c.message, func() time.Time { return now })
 		got := ""
 		for _, m := range out {
-			reading, isReading := m.(*messages.Reading)
-			got += map[[2]bool]string{{false, false}: "commit ", {true, false}: "answer ", {true, true}: "refusal "}[[2]bool{isReading, reading.GetRefused()}]
+			switch reading, isReading := m.(*messages.Reading); {
+			case !isReading:
+				got += "commit "
+			case reading.Refused:
+				got += "refusal "
+			default:
+				got += "answer "
+			}
 		}
 		if got != c.want {
 			t.Errorf("step %d gave %q, want %q", i, got, c.want)
