@@ -134,7 +134,7 @@ func (a *clientActor) close(ctx actor.Context) {
 func (a *clientActor) dial(pause time.Duration) {
 	go func() {
 		if pause > 0 {
-			sleep(a.ctx, pause)
+			messages.Sleep(a.ctx, pause)
 		}
 		l, err := a.dialer.reconnect(a.ctx)
 		a.post(connected{l, err})

@@ -110,19 +110,9 @@ func (d *dialer) reconnect(ctx context.Context) (link, error) {
 		if cause == nil || patience.Err() == nil {
 			cause = err
 		}
-		if !sleep(patience, retryPause) {
+		if !messages.Sleep(patience, retryPause) {
 			return link{}, fmt.Errorf("no node has answered for %v: %w", messages.ClientGrace, cause)
 		}
-	}
-}
-
-// sleep reports whether ctx has lasted through it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

@@ -44,7 +44,7 @@ func (c *Client) Sessions(ctx context.Context) ([]SessionStatus, error) {
 func (c *Client) listSessions(ctx context.Context, request *messages.ListSessions) ([]SessionStatus, error) {
 	list, err := inquire[*messages.Sessions](ctx, c, request)
 	for began := time.Now(); err == nil && list.Shards < messages.KeyShards && request.Abort == "" && time.Since(began) < listPatience; {
-		sleep(ctx, retryPause/4)
+		messages.Sleep(ctx, retryPause/4)
 		list, err = inquire[*messages.Sessions](ctx, c, request)
 	}
 	if err != nil {

@@ -63,7 +63,7 @@ func (c *Client) Settle(ctx context.Context) error {
 			return err
 		case open > 0:
 			quiet, pause = 0, min(2*pause, 50*time.Millisecond)
-			sleep(ctx, pause)
+			messages.Sleep(ctx, pause)
 		case quiet > 0 && digest == previous:
 			return nil
 		default:

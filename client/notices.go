@@ -183,7 +183,7 @@ func (d *delegate) postNotices(bool) bool {
 			return nil
 		})
 	}
-	sleep(d.ctx, noticeGap)
+	messages.Sleep(d.ctx, noticeGap)
 	return true
 }
 

@@ -82,14 +82,14 @@ func (a *senderActor) Receive(ctx actor.Context) {
 
 func (a *senderActor) keepTime() {
 	defer close(a.stopped)
-	for sleep(a.ctx, senderTick) {
+	for messages.Sleep(a.ctx, senderTick) {
 		a.post(senderTicked{})
 	}
 }
 
 func (a *senderActor) dial(afterPause bool) {
 	go func() {
-		if a.ctx.Err() == nil && (!afterPause || sleep(a.ctx, retryPause)) {
+		if a.ctx.Err() == nil && (!afterPause || messages.Sleep(a.ctx, retryPause)) {
 			l, err := a.dialer.connect(a.ctx)
 			a.post(connected{l, err})
 		}

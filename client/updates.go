@@ -149,7 +149,7 @@ func (d *delegate) newDestination(ctx context.Context, hostPort string, firstNew
 		to.versions = nil
 		d.mu.Unlock()
 		for _, version := range versions {
-			for !d.sendBlob(to, version) && sleep(ctx, retryPause) {
+			for !d.sendBlob(to, version) && messages.Sleep(ctx, retryPause) {
 				d.client.log.Warn("sending common data failed; trying again", "node", hostPort)
 			}
 		}

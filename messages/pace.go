@@ -30,8 +30,3 @@ func (p *Pace) PerTask(guess time.Duration) time.Duration {
 func (p *Pace) Fit(d time.Duration) int64 {
 	return max(int64(d/p.PerTask(d)), 1)
 }
-
-// Backoff is the pause after a number of failures in a row: first, doubled each time, up to limit.
-func Backoff(first, limit time.Duration, failures uint32) time.Duration {
-	return min(first<<min(failures-1, 20), limit)
-}

@@ -101,17 +101,10 @@ func (r *router) startWorker() {
 			l.batcher.Soon()
 		})
 		if !slices.ContainsFunc(slices.Collect(maps.Values(exit.Notes)), func(note uint64) bool { return note != 0 }) && time.Since(began) < restartPause {
-			sleep(l.ctx, restartPause)
+			messages.Sleep(l.ctx, restartPause)
 		}
 		r.post(exit)
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func (r *router) crashed(exit *process.Exit) {
@@ -159,7 +152,7 @@ func (r *router) loadShards() {
 	r.config.Running.Go(func() {
 		r.load(l, atOnce)
 		if len(afterLease) > 0 {
-			sleep(l.ctx, time.Until(leaseEnd))
+			messages.Sleep(l.ctx, time.Until(leaseEnd))
 			r.load(l, afterLease)
 		}
 	})

@@ -61,10 +61,8 @@ func (j *Journal) Remove(ctx context.Context, name string) error {
 		if trouble := j.Trouble(); errors.Is(trouble, messages.ErrNoQuorum) {
 			return trouble
 		}
-		select {
-		case <-ctx.Done():
+		if !messages.Sleep(ctx, retryPause) {
 			return fmt.Errorf("node %q is not removed, and may still be draining: %w", name, ctx.Err())
-		case <-time.After(retryPause):
 		}
 	}
 }

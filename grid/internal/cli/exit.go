@@ -107,14 +107,3 @@ func checkGrid(cmd *cobra.Command) (err error) {
 	}
 	return err
 }
-
-func gridAddresses(list string) ([]string, error) {
-	addresses, err := transport.ParseAddresses(list)
-	if err != nil {
-		return nil, fmt.Errorf("--grid: %w", err)
-	}
-	if len(addresses) == 0 {
-		return nil, errors.New("--grid has no address of a node")
-	}
-	return addresses, nil
-}

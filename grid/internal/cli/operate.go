@@ -13,49 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/cluster/journal"
-	"github.com/actorgrid/actorgrid/cluster/keys"
-	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
 	"github.com/actorgrid/actorgrid/messages"
 )
-
-// withNodeKey makes cmd one that puts a request to the first node of --grid that answers, and then reads what follows the answer.
-func withNodeKey(cmd *cobra.Command, keysDir *string, request func() messages.Message, then func(io.Reader) error) *cobra.Command {
-	grid := cmd.Flags().String("grid", "127.0.0.1:7400", "`addresses` of one or more nodes")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		addresses, err := gridAddresses(*grid)
-		if err != nil {
-			return err
-		}
-		dir, err := keys.Folder(*keysDir)
-		if err != nil {
-			return err
-		}
-		identity, err := keys.LoadNode(dir)
-		if err != nil {
-			return fmt.Errorf("%s needs the node key: %w", cmd.Name(), err)
-		}
-		if m, ok := request().(*messages.Drain); ok && m.Node == "" && len(addresses) > 1 {
-			return usagef("--grid must have only one address if no node is named")
-		}
-
-		var failures error
-		for _, address := range addresses {
-			rest, err := node.Administer(cmd.Context(), &transport.Endpoint{Identity: identity}, address, request())
-			if _, unreached := errors.AsType[*node.UnreachedError](err); unreached {
-				failures = errors.Join(failures, err)
-				continue
-			}
-			if err != nil {
-				return err
-			}
-			defer rest.Close()
-			return then(rest)
-		}
-		return failures
-	}
-	return cmd
-}
 
 func drainCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{
@@ -65,7 +25,7 @@ func drainCommand(keysDir *string) *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 	}
 	timeout := cmd.Flags().Duration("timeout", 0, "after which it exits anyway (default: the node's --drain-timeout)")
-	return withNodeKey(cmd, keysDir, func() messages.Message {
+	return withRequest(cmd, keysDir, func() messages.Message {
 		return &messages.Drain{Node: cmd.Flags().Arg(0), TimeoutNanos: int64(*timeout)}
 	}, func(io.Reader) error {
 		cmd.PrintErrln("the node has drained, and is exiting")
@@ -80,7 +40,7 @@ func removeCommand(keysDir *string) *cobra.Command {
 		Example: "  remove --grid host1,host2 host3:7400",
 		Args:    cobra.ExactArgs(1),
 	}
-	return withNodeKey(cmd, keysDir, func() messages.Message { return &messages.Remove{Node: cmd.Flags().Arg(0)} }, func(io.Reader) error { return nil })
+	return withRequest(cmd, keysDir, func() messages.Message { return &messages.Remove{Node: cmd.Flags().Arg(0)} }, func(io.Reader) error { return nil })
 }
 
 func backupCommand(keysDir *string) *cobra.Command {
@@ -90,7 +50,7 @@ func backupCommand(keysDir *string) *cobra.Command {
 		Example: "  backup --grid host1,host2 grid.backup\n  backup --grid host1 - | gzip > grid.backup.gz",
 		Args:    cobra.ExactArgs(1),
 	}
-	return withNodeKey(cmd, keysDir, func() messages.Message { return &messages.Backup{} }, func(backup io.Reader) error {
+	return withRequest(cmd, keysDir, func() messages.Message { return &messages.Backup{} }, func(backup io.Reader) error {
 		check := func(to io.Writer) error {
 			if err := journal.ReadBackup(io.TeeReader(backup, to), func(messages.Message) error { return nil }); err != nil {
 				return fmt.Errorf("the backup has failed: %w", err)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,9 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/actorgrid/actorgrid/cluster/access"
 	"github.com/actorgrid/actorgrid/cluster/keys"
-	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -111,32 +108,4 @@ func (s keyStatus) text() string {
 		text.WriteString("\nRevoked: " + strings.Join(s.Revoked, ", ") + "\n")
 	}
 	return text.String()
-}
-
-// withKeySurvey makes cmd one that revokes its arguments, if it has any, and hears from every node.
-func withKeySurvey(cmd *cobra.Command, keysDir *string, report func(*keys.Identity, *messages.KeyAnswer) error) *cobra.Command {
-	grid := cmd.Flags().String("grid", "127.0.0.1:7400", "`addresses` of one or more nodes")
-	return withKeys(cmd, keysDir, func(dir string) error {
-		identity, err := keys.LoadNode(dir)
-		if err != nil {
-			return err
-		}
-		answer, err := askAnyNode(cmd.Context(), identity, *grid, &messages.KeyQuestion{Revoked: cmd.Flags().Args(), Survey: true})
-		if err != nil {
-			return err
-		}
-		return report(identity, answer)
-	})
-}
-
-func askAnyNode(ctx context.Context, identity *keys.Identity, grid string, question *messages.KeyQuestion) (*messages.KeyAnswer, error) {
-	addresses, failures := gridAddresses(grid)
-	for _, address := range addresses {
-		answer, err := access.Ask(ctx, &transport.Endpoint{Identity: identity}, address, question)
-		if err == nil {
-			return answer, nil
-		}
-		failures = errors.Join(failures, err)
-	}
-	return nil, failures
 }

@@ -36,25 +36,6 @@ func (o output) print(value any, text string) error {
 	return table.Flush()
 }
 
-// withClient makes cmd one that talks to the grid named by --grid.
-func withClient(cmd *cobra.Command, keysDir *string, run func(*client.Client) error) *cobra.Command {
-	addresses := cmd.Flags().String("grid", "127.0.0.1:7400", "`addresses` of one or more nodes")
-	if cmd.Args == nil {
-		cmd.Args = cobra.NoArgs
-	}
-	cmd.RunE = func(*cobra.Command, []string) error {
-		c, err := client.Dial(cmd.Context(), *addresses, client.Keys(*keysDir))
-		if err != nil {
-			return err
-		}
-		if err := run(c); err != nil {
-			return err // without Close, which would wait for the same grid again
-		}
-		return c.Close()
-	}
-	return cmd
-}
-
 func statusCommand(keysDir *string) *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "List the grid's nodes, journal and PE types", Example: "  status --grid host1,host2 --json"}
 	out := addOutput(cmd)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors/slots"
 	"github.com/actorgrid/actorgrid/cluster/gossip"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 const drainPoll = 10 * time.Millisecond
@@ -34,9 +35,7 @@ func (n *Node) Drain(ctx context.Context) error {
 		if len(left) == 0 {
 			return nil
 		}
-		select {
-		case <-time.After(drainPoll):
-		case <-ctx.Done():
+		if !messages.Sleep(ctx, drainPoll) {
 			return fmt.Errorf("the node still has %s: %w", strings.Join(left, " and "), ctx.Err())
 		}
 	}

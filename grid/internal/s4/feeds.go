@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 // subscribeTime is how long a handshake waits for its public streams.
@@ -20,13 +21,8 @@ type feed struct {
 
 // followCatalog finds the streams that become public later, and those whose subscriptions have broken.
 func (a *Adapter) followCatalog() {
-	for {
-		select {
-		case <-time.After(catalogLife):
-			a.subscribe(a.ctx, false)
-		case <-a.ctx.Done():
-			return
-		}
+	for messages.Sleep(a.ctx, catalogLife) {
+		a.subscribe(a.ctx, false)
 	}
 }
 
