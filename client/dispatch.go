@@ -44,20 +44,20 @@ type runKey struct{ listener *Listener }
 
 // route is what messages with the same names have in common.
 type route struct {
-	names     []byte
-	head      *messages.Head
-	ctx       context.Context
-	instances *map[string]*handlers
-	handle    func(context.Context, actors.Message) error // nil if there is no handler
+	names   []byte
+	head    *messages.Head
+	ctx     context.Context
+	changes uint64                                      // of the instances, when it was found
+	handle  func(context.Context, actors.Message) error // nil if there is no handler
 }
 
 func (r *run) find(ctx context.Context, envelope messages.Envelope) route {
 	l := r.subscription.listener
-	found := route{names: envelope.Names, head: new(envelope.Head()), instances: l.instances.Load()}
+	found := route{names: envelope.Names, head: new(envelope.Head()), changes: l.instances.changes.Load()}
 	found.ctx = PostingAs(ctx, actors.Address{Queue: r.subscription.queue, Instance: found.head.Instance})
 	var instance handlers
-	if named := (*found.instances)[found.head.Instance]; named != nil {
-		instance = *named
+	if named, ok := l.instances.byName.Load(found.head.Instance); ok {
+		instance = *named.(*handlers)
 	}
 	for _, procedure := range []string{found.head.Procedure, ""} {
 		for _, candidates := range []handlers{instance, l.handlers} {
@@ -85,7 +85,7 @@ func (r *run) handle(ctx context.Context) (handled int) {
 		var wire []byte
 		wire, packed = messages.Unpack(packed)
 		envelope, _ := messages.OpenEnvelope(wire) // the queue has checked it
-		if to.instances != l.instances.Load() || !bytes.Equal(to.names, envelope.Names) {
+		if to.head == nil || to.changes != l.instances.changes.Load() || !bytes.Equal(to.names, envelope.Names) {
 			to = r.find(inside, envelope)
 		}
 		m := actors.Received(sub.queue, to.head, envelope.Argument)

@@ -29,14 +29,12 @@ func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error
 
 // Flush returns once all that this client has emitted has taken effect, or is in
 // the dead letters, and all that it has sent is in its queue. It reports the messages that were refused since the last call.
-func (c *Client) Flush(ctx context.Context) (err error) {
+func (c *Client) Flush(ctx context.Context) error {
 	s := c.elements.Load()
 	if s == nil {
 		return nil
 	}
-	if p := c.pacer.Load(); p != nil {
-		err = p.flush(ctx)
-	}
+	err := c.flushPaced(ctx)
 	if err == nil {
 		err = s.flush(ctx)
 	}
@@ -51,9 +49,29 @@ func (c *Client) Settle(ctx context.Context) error {
 	if s == nil {
 		return nil
 	}
-	// Nothing is under way if two waves in a row find every outbox empty, and no shard has emitted between them.
-	var quiet, previous uint64
-	for pause := time.Millisecond; ; {
+	err := c.flushPaced(ctx)
+	if err == nil {
+		err = s.settle(ctx)
+	}
+	return errors.Join(err, s.takeRefusals(c.tag))
+}
+
+// flushPaced waits for the messages that LimitPosts holds back.
+func (c *Client) flushPaced(ctx context.Context) error {
+	if p := c.pacer.Load(); p != nil {
+		return p.flush(ctx)
+	}
+	return nil
+}
+
+// settle knows that nothing is under way when two waves in a row find every outbox empty, and no shard has emitted between them.
+func (s *sender) settle(ctx context.Context) error {
+	var (
+		busyWaves uint32
+		wasQuiet  bool
+		previous  uint64
+	)
+	for {
 		if err := s.flush(ctx); err != nil {
 			return err
 		}
@@ -62,12 +80,12 @@ func (c *Client) Settle(ctx context.Context) error {
 		case err != nil:
 			return err
 		case open > 0:
-			quiet, pause = 0, min(2*pause, 50*time.Millisecond)
-			messages.Sleep(ctx, pause)
-		case quiet > 0 && digest == previous:
+			wasQuiet, busyWaves = false, busyWaves+1
+			messages.Sleep(ctx, messages.Backoff(2*time.Millisecond, 50*time.Millisecond, busyWaves))
+		case wasQuiet && digest == previous:
 			return nil
 		default:
-			quiet, previous = quiet+1, digest
+			wasQuiet, previous = true, digest
 		}
 	}
 }

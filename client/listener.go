@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,7 +24,7 @@ var errListenerClosed = fmt.Errorf("the listener is %w", ErrClosed)
 type Listener struct {
 	client    *Client
 	handlers  handlers
-	instances atomic.Pointer[map[string]*handlers]
+	instances instances
 	ctx       context.Context // its cause is why the listener has ended
 	cancel    context.CancelCauseFunc
 	// turn is held by whoever runs handlers, and interrupt asks it to look up between two messages.
@@ -60,7 +59,6 @@ func handlersOf(list []actors.Handler) handlers {
 func (c *Client) Listener(handlers ...actors.Handler) *Listener {
 	l := &Listener{client: c, handlers: handlersOf(handlers), turn: make(chan struct{}, 1)}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
-	l.instances.Store(&noInstances)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refusal(); err != nil {
@@ -71,25 +69,20 @@ func (c *Client) Listener(handlers ...actors.Handler) *Listener {
 	return l
 }
 
-var noInstances = map[string]*handlers{}
+// instances has the handlers that Instance has added.
+type instances struct {
+	byName  sync.Map      // of *handlers
+	changes atomic.Uint64 // tells a run that what it has looked up may be out of date
+}
 
 // Instance adds handlers for the messages that are addressed to a name. They come before the listener's own.
 func (l *Listener) Instance(name string, h ...actors.Handler) (remove func()) {
 	own := new(handlersOf(h))
-	change := func(apply func(map[string]*handlers)) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		instances := maps.Clone(*l.instances.Load())
-		apply(instances)
-		l.instances.Store(&instances)
-	}
-	change(func(instances map[string]*handlers) { instances[name] = own })
+	l.instances.byName.Store(name, own)
+	l.instances.changes.Add(1)
 	return func() {
-		change(func(instances map[string]*handlers) {
-			if instances[name] == own {
-				delete(instances, name)
-			}
-		})
+		l.instances.byName.CompareAndDelete(name, own)
+		l.instances.changes.Add(1)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/grid"
 	"github.com/actorgrid/actorgrid/grid/gridtest"
 )
 
@@ -253,6 +254,31 @@ func TestListeners(t *testing.T) {
 			s.Errorf("decoded %#v, %v", decoded, err)
 		}
 	})
+}
+
+func TestSettleDoesAllThatFlushDoes(t *testing.T) {
+	t.Parallel()
+	ctx, dir := t.Context(), t.TempDir()
+	n := must(grid.Start(ctx, grid.Config{Listen: "127.0.0.1:0", Keys: dir, MaxQueue: 1 << 20}))
+	defer n.Close()
+	s := stage{t, must(client.Dial(ctx, n.Address(), client.Keys(dir))), "paced"}
+	defer s.c.Close()
+
+	for range 3 {
+		must(0, client.Send(ctx, s.c, actors.Address{Queue: "full"}, actors.NewProcedure[[]byte]("large"), make([]byte, 600_000)))
+	}
+	if err := s.c.Settle(ctx); !errors.Is(err, client.ErrLimit) {
+		t.Errorf("with refused messages it gave %v", err)
+	}
+
+	h := s.listen()
+	defer h.Close()
+	s.post(0, 0)
+	must(0, s.c.LimitPosts(2))
+	must(0, client.Send(ctx, s.c, actors.Address{Queue: s.queue}, numbered, 1))
+	must(0, client.Send(ctx, s.c, actors.Address{Queue: s.queue}, numbered, 2, actors.Live))
+	must(0, s.c.Settle(ctx))
+	h.poll(client.Filter{}, 0, 1, 2)
 }
 
 func TestLiveMessagesThatWaitForAListenerOutlastTheMoveOfTheirQueue(t *testing.T) {
