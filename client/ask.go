@@ -61,11 +61,11 @@ func (c *Client) ask(ctx context.Context, find func() (*messages.ElementType, er
 		if err != nil {
 			return err
 		}
-		q := s.queue(t.ShardOf(key))
-		a.part, a.step, alone = q.Last()+1, q.steps, s.bytes == 0
+		box := s.outboxFor(t.ShardOf(key))
+		a.part, a.step, alone = box.Last()+1, box.steps, s.bytes == 0
 		s.urgent = alone
-		q.asks = append(q.asks, a)
-		s.deliver(q.shard, messages.Ask, messages.MethodRoute(method), key, append(messages.AppendField(nil, options.idempotencyKey), payload...))
+		box.asks = append(box.asks, a)
+		s.deliver(box.shard, messages.Ask, messages.MethodRoute(method), key, append(messages.AppendField(nil, options.idempotencyKey), payload...))
 		return nil
 	}); err != nil {
 		return nil, err

@@ -119,11 +119,11 @@ func (s *sender) post(ctx context.Context, m outgoing) (t ticket, err error) {
 		if m.queue != s.lastQueue {
 			s.lastQueue, s.lastQueueShard = m.queue, messages.QueueShard(m.queue)
 		}
-		if q := s.queue(s.lastQueueShard); m.tag == attended {
-			if last := len(q.receipts) - 1; last < 0 || q.receipts[last].part != q.Last()+1 {
-				q.receipts = append(q.receipts, &receipt{part: q.Last() + 1})
+		if box := s.outboxFor(s.lastQueueShard); m.tag == attended {
+			if last := len(box.receipts) - 1; last < 0 || box.receipts[last].part != box.Last()+1 {
+				box.receipts = append(box.receipts, &receipt{part: box.Last() + 1})
 			}
-			t, alone = ticket{q.receipts[len(q.receipts)-1], q.steps}, s.bytes == 0
+			t, alone = ticket{box.receipts[len(box.receipts)-1], box.steps}, s.bytes == 0
 			s.urgent = alone
 		}
 		s.deliver(s.lastQueueShard, messages.Post, m.tag, m.queue, m.envelope)
@@ -154,13 +154,13 @@ type refusals struct {
 }
 
 // acknowledgePosts is called with the lock held, before the parts are dropped.
-func (s *sender) acknowledgePosts(q *queue, ack *messages.Ack) {
-	for ; len(q.receipts) > 0 && q.receipts[0].part <= ack.Number; q.receipts = q.receipts[1:] {
-		q.receipts[0].ack.Store(ack)
-		q.receipts[0].changed.notify()
+func (s *sender) acknowledgePosts(box *shardOutbox, ack *messages.Ack) {
+	for ; len(box.receipts) > 0 && box.receipts[0].part <= ack.Number; box.receipts = box.receipts[1:] {
+		box.receipts[0].ack.Store(ack)
+		box.receipts[0].changed.notify()
 	}
 	for _, reply := range ack.Replies {
-		if tag, count := reply.Refused(); reply.Part > q.Acked && tag != attended {
+		if tag, count := reply.Refused(); reply.Part > box.Acked && tag != attended {
 			known := s.refused[tag]
 			if known.count += int(count); known.first == nil {
 				known.first = reply.Error.Err()

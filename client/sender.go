@@ -48,10 +48,10 @@ type sender struct {
 	asked, answered uint64
 
 	outlet    hosting.Outlet
-	queues    map[uint64]*queue              // by shard
-	recent    [4 * messages.KeyShards]*queue // spares most events the map
-	ways      map[uint32]way                 // by type
-	sendable  []*queue
+	shards    map[uint64]*shardOutbox
+	recent    [4 * messages.KeyShards]*shardOutbox // spares most events the map
+	ways      map[uint32]way                       // by type
+	sendable  []*shardOutbox
 	flying    int // parts that are sent and expected back soon
 	holding   bool
 	holdTimer *time.Timer
@@ -91,7 +91,7 @@ func (c *Client) sender() (*sender, error) {
 	if c.elements.Load() == nil {
 		s := &sender{
 			id: rand.Uint64() | messages.Transient, dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
-			queues: map[uint64]*queue{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
+			shards: map[uint64]*shardOutbox{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
 			reads: map[uint64]*read{}, stopped: make(chan struct{}), subscriptions: map[uint64]*subscription{}, refused: map[uint32]refusals{},
 		}
 		s.address = messages.ClientQueues + strconv.FormatUint(s.id, 36)
@@ -206,9 +206,9 @@ func (s *sender) tryEnqueue(ctx context.Context, add func() error) error {
 // resend sends again what was refused, or with all set whatever is unanswered.
 func (s *sender) resend(all bool) {
 	s.mu.Lock()
-	for _, q := range s.queues {
-		if q.Rewind(all) {
-			s.list(q)
+	for _, box := range s.shards {
+		if box.Rewind(all) {
+			s.list(box)
 		}
 	}
 	for _, r := range s.reads {
@@ -233,14 +233,14 @@ func (s *sender) beat(chosen func(*subscription) bool) {
 
 func (s *sender) flush(ctx context.Context) error {
 	type mark struct {
-		*queue
+		*shardOutbox
 		number uint64
 	}
 	var open []mark
 	s.mu.Lock()
-	for _, q := range s.queues {
-		if number := q.Last() + uint64(min(q.steps, 1)); number > q.Acked {
-			open = append(open, mark{q, number})
+	for _, box := range s.shards {
+		if number := box.Last() + uint64(min(box.steps, 1)); number > box.Acked {
+			open = append(open, mark{box, number})
 		}
 	}
 	s.mu.Unlock()
@@ -272,9 +272,9 @@ func (s *sender) close() error {
 	err := s.flushWhileItMoves()
 	goodbyes := &messages.Events{From: s.id}
 	s.mu.Lock()
-	for _, q := range s.queues {
-		if !q.Repeated && len(q.Parts) == 0 && q.steps == 0 {
-			goodbyes.Parts = append(goodbyes.Parts, &messages.Part{Shard: q.shard, Acked: q.Acked})
+	for _, box := range s.shards {
+		if !box.Repeated && len(box.Parts) == 0 && box.steps == 0 {
+			goodbyes.Parts = append(goodbyes.Parts, &messages.Part{Shard: box.shard, Acked: box.Acked})
 		}
 	}
 	linked := s.send != nil

@@ -155,15 +155,15 @@ func (a *senderActor) tick() {
 	a.ticks++
 	a.mu.Lock()
 	now := time.Now().Round(0) // the wall clock counts the time that this machine sleeps
-	for _, q := range a.queues {
-		if len(q.Parts) > 0 && q.since.IsZero() {
-			q.since = now
+	for _, box := range a.shards {
+		if len(box.Parts) > 0 && box.since.IsZero() {
+			box.since = now
 		}
-		if len(q.Parts) > 0 && now.Sub(q.since) > messages.RowLife-time.Hour {
+		if len(box.Parts) > 0 && now.Sub(box.since) > messages.RowLife-time.Hour {
 			a.cancel(errOutcomeUnknown)
 		}
-		if a.ticks%stallTicks == 0 && q.Stalled() && q.Rewind(true) {
-			a.list(q)
+		if a.ticks%stallTicks == 0 && box.Stalled() && box.Rewind(true) {
+			a.list(box)
 		}
 	}
 	for _, r := range a.reads {
@@ -191,11 +191,11 @@ func (a *senderActor) noteTrouble() {
 		t.since = earlier.since
 	}
 	a.trouble.Store(t)
-	for _, q := range a.queues {
-		for _, waiting := range q.asks {
+	for _, box := range a.shards {
+		for _, waiting := range box.asks {
 			waiting.changed.notify()
 		}
-		for _, waiting := range q.receipts {
+		for _, waiting := range box.receipts {
 			waiting.changed.notify()
 		}
 	}
@@ -211,7 +211,7 @@ func (a *senderActor) hostless() error {
 			if shard.Owner != 0 {
 				break
 			}
-			if q := a.queues[id]; q != nil && len(q.Parts) > 0 {
+			if box := a.shards[id]; box != nil && len(box.Parts) > 0 {
 				return messages.Errorf(messages.ErrNotFound, "no living node hosts PE type %q", t.Signature.Name)
 			}
 		}

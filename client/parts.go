@@ -14,8 +14,8 @@ const maxHold = 2 * time.Millisecond
 
 var queueType = messages.NameHash(messages.QueueShards)
 
-// queue is what the client has for one shard. Deliveries gather while a part is unacknowledged.
-type queue struct {
+// shardOutbox is what the client has for one shard. Deliveries gather while a part is unacknowledged.
+type shardOutbox struct {
 	messages.Sequence
 	shard    uint64
 	gathered []byte
@@ -35,42 +35,42 @@ type ask struct {
 }
 
 func (s *sender) deliver(shard uint64, kind messages.DeliveryKind, route uint32, key string, payload []byte) {
-	q := s.queue(shard)
-	if q.gathered == nil {
-		q.gathered = make([]byte, 0, q.lastSize+q.lastSize/4)
+	box := s.outboxFor(shard)
+	if box.gathered == nil {
+		box.gathered = make([]byte, 0, box.lastSize+box.lastSize/4)
 	}
-	before := len(q.gathered)
-	q.gathered = messages.AppendDelivery(q.gathered, kind, route, key, payload)
-	q.steps++
-	s.bytes += int64(len(q.gathered) - before)
-	if len(q.gathered) >= messages.PartBytes {
-		s.seal(q)
-		s.list(q)
-	} else if len(q.Parts) == 0 {
-		s.list(q)
+	before := len(box.gathered)
+	box.gathered = messages.AppendDelivery(box.gathered, kind, route, key, payload)
+	box.steps++
+	s.bytes += int64(len(box.gathered) - before)
+	if len(box.gathered) >= messages.PartBytes {
+		s.seal(box)
+		s.list(box)
+	} else if len(box.Parts) == 0 {
+		s.list(box)
 	}
 }
 
-func (s *sender) queue(shard uint64) *queue {
+func (s *sender) outboxFor(shard uint64) *shardOutbox {
 	recent := &s.recent[(shard+shard>>32)%uint64(len(s.recent))]
 	if *recent == nil || (*recent).shard != shard {
-		if s.queues[shard] == nil {
-			s.queues[shard] = &queue{shard: shard}
+		if s.shards[shard] == nil {
+			s.shards[shard] = &shardOutbox{shard: shard}
 		}
-		*recent = s.queues[shard]
+		*recent = s.shards[shard]
 	}
 	return *recent
 }
 
-func (s *sender) list(q *queue) {
-	if !q.listed {
-		q.listed, s.sendable = true, append(s.sendable, q)
+func (s *sender) list(box *shardOutbox) {
+	if !box.listed {
+		box.listed, s.sendable = true, append(s.sendable, box)
 	}
 }
 
-func (s *sender) seal(q *queue) {
-	q.Push(&messages.Part{Shard: q.shard, Packed: q.gathered})
-	q.lastSize, q.gathered, q.steps = min(len(q.gathered), messages.PartBytes), nil, 0
+func (s *sender) seal(box *shardOutbox) {
+	box.Push(&messages.Part{Shard: box.shard, Packed: box.gathered})
+	box.lastSize, box.gathered, box.steps = min(len(box.gathered), messages.PartBytes), nil, 0
 }
 
 func (s *sender) drain(bool) bool {
@@ -82,12 +82,13 @@ func (s *sender) drain(bool) bool {
 		return true
 	}
 	events, size := &messages.Events{From: s.id}, 0
-	for i, q := range s.sendable {
-		if q.listed = false; len(q.Parts) == 0 && q.steps > 0 {
-			s.seal(q)
+	for i, box := range s.sendable {
+		box.listed = false
+		if len(box.Parts) == 0 && box.steps > 0 {
+			s.seal(box)
 		}
 		before := len(events.Parts)
-		events.Parts = q.Send(events.Parts, q.Last())
+		events.Parts = box.Send(events.Parts, box.Last())
 		for _, part := range events.Parts[before:] {
 			size += len(part.Packed)
 			s.flying++
@@ -134,27 +135,28 @@ func (s *sender) stopHolding() {
 func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
 	s.mu.Lock()
 	for _, ack := range acks.Acks {
-		q := s.queues[ack.Shard]
-		if q == nil {
+		box := s.shards[ack.Shard]
+		if box == nil {
 			continue
 		}
 		if ack.Refused {
 			refused = true
-			q.Refuse()
+			box.Refuse()
 			continue
 		}
-		if messages.ShardType(q.shard) == queueType {
-			s.acknowledgePosts(q, ack)
+		if messages.ShardType(box.shard) == queueType {
+			s.acknowledgePosts(box, ack)
 		}
-		for ; len(q.asks) > 0 && q.asks[0].part <= ack.Number; q.asks = q.asks[1:] {
-			q.asks[0].answer(&ack.Replies)
+		for ; len(box.asks) > 0 && box.asks[0].part <= ack.Number; box.asks = box.asks[1:] {
+			box.asks[0].answer(&ack.Replies)
 		}
-		q.Ack(ack.Number, func(part *messages.Part) {
+		box.Ack(ack.Number, func(part *messages.Part) {
 			s.bytes -= int64(len(part.Packed))
 			s.flying = max(s.flying-1, 0)
 		})
-		if q.since = (time.Time{}); len(q.Parts) > 0 || q.steps > 0 {
-			s.list(q)
+		box.since = time.Time{}
+		if len(box.Parts) > 0 || box.steps > 0 {
+			s.list(box)
 		}
 	}
 	s.pending.Store(s.bytes)
@@ -200,8 +202,8 @@ func (s *sender) admit(typeID uint32, isRelayed bool) error {
 	if (len(s.ways) == 0 && wanted == direct) || s.ways[typeID] == wanted {
 		return nil
 	}
-	for _, q := range s.queues {
-		if messages.ShardType(q.shard) == typeID && (len(q.Parts) > 0 || q.steps > 0) {
+	for _, box := range s.shards {
+		if messages.ShardType(box.shard) == typeID && (len(box.Parts) > 0 || box.steps > 0) {
 			s.ways[typeID] = changing
 			return errWayChanges
 		}
