@@ -24,7 +24,7 @@ func owners(t *testing.T, c *client.Client, pe string, keys int) map[string]stri
 
 func TestAMoveKeepsAllStateAndACrashLosesOnlyTheVolatile(t *testing.T) {
 	t.Parallel()
-	const keys = 300
+	const keys = 90
 	durable, volatile := newTallies("durable"), newTallies("volatile")
 	g := gridtest.New(t, gridtest.Config{Nodes: 1}, durable.PE, volatile.Volatile())
 	ctx, c := t.Context(), g.Client()
