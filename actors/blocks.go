@@ -24,7 +24,8 @@ func NewJoin[L, R, Out any](name string, left Side[L], right Side[R], out *Strea
 		refuse("PE type", name, errors.New("its combine function is nil"))
 	}
 	emit := func(j *Joined[L, R], ctx *Context, stream string) {
-		if j.StreamName = stream; j.Left != nil && j.Right != nil {
+		j.StreamName = stream
+		if j.Left != nil && j.Right != nil {
 			out.Emit(ctx, combine(*j.Left, *j.Right))
 		}
 	}

@@ -95,7 +95,8 @@ func (pe *PE[S]) register(r *hosting.Registry) error {
 		signature.Queries = append(signature.Queries, q.signature)
 		routes = append(routes, messages.NameHash("query "+q.signature.Name))
 	}
-	if slices.Sort(routes); len(slices.Compact(slices.Clone(routes))) != len(routes) {
+	slices.Sort(routes)
+	if len(slices.Compact(slices.Clone(routes))) != len(routes) {
 		return fmt.Errorf("PE type %q has two methods or two queries of one name", pe.name)
 	}
 	for _, t := range pe.timers {

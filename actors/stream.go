@@ -40,7 +40,8 @@ func (s *Stream[E]) Emit(ctx *Context, e E) {
 func (s *Stream[E]) Class(name string) *Stream[E] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.class = name; s.feed != nil {
+	s.class = name
+	if s.feed != nil {
 		s.feed.Signature.Inputs[0].Class = name
 	}
 	return s

@@ -52,7 +52,8 @@ func (w *Window[T]) At(t time.Time) *T {
 		w.Slots = slices.Insert(w.Slots, at, WindowSlot[T]{Start: start})
 	}
 	oldest, _ := w.search(w.Slots[len(w.Slots)-1].Start.Add(-w.Length))
-	if w.Slots = slices.Delete(w.Slots, 0, oldest); at < oldest {
+	w.Slots = slices.Delete(w.Slots, 0, oldest)
+	if at < oldest {
 		return new(T)
 	}
 	return &w.Slots[at-oldest].Value

@@ -183,7 +183,8 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	a.mu.Lock()
 	a.uploads = a.newDestination(generation, a.link.hostPort, min(a.generation, 1)*(a.history.Latest()+1))
 	a.send = func(m messages.Message) { root.RequestWithCustomSender(session, m, self) }
-	if a.slots = int64(opened.Slots); !a.ready && a.open.Service != nil {
+	a.slots = int64(opened.Slots)
+	if !a.ready && a.open.Service != nil {
 		a.open.Service.Version = opened.ServiceVersion
 	}
 	if a.durable != nil {
@@ -197,7 +198,8 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	a.mu.Unlock()
 	a.upload(a.uploads, 0)
 	a.batcher.Now()
-	if a.moved.notify(); a.durable != nil {
+	a.moved.notify()
+	if a.durable != nil {
 		a.durable.sender.changed.notify()
 	}
 	if a.generation > 0 {
@@ -248,7 +250,8 @@ func (a *clientActor) watch(ctx actor.Context, peer *actor.PID) {
 	if a.peer != nil {
 		ctx.Unwatch(a.peer)
 	}
-	if a.peer = peer; peer != nil {
+	a.peer = peer
+	if peer != nil {
 		ctx.Watch(peer)
 	}
 }

@@ -74,7 +74,8 @@ func (s stage) notices(queue string) func(actors.Flags) actors.Notice {
 	must(0, l.Listen(s.Context(), queue))
 	return func(flag actors.Flags) actors.Notice {
 		s.Helper()
-		if got = nil; must(l.Wait(s.Context(), client.Filter{Flags: flag}, long)) == 0 {
+		got = nil
+		if must(l.Wait(s.Context(), client.Filter{Flags: flag}, long)) == 0 {
 			s.Fatalf("no notice with flag %d", flag)
 		}
 		return got[0]
@@ -183,7 +184,8 @@ func TestAIMMSDelegation(t *testing.T) {
 		session := s.open(script{invoke: func(ctx context.Context, _ int) (int, error) {
 			heard := make(chan int, 1)
 			l, err := hear(ctx, client.Task(ctx).Inbox, heard)
-			if started <- (struct{}{}); err != nil {
+			started <- (struct{}{})
+			if err != nil {
 				return 0, err
 			}
 			go func() { _ = l.Serve(ctx) }()
@@ -224,7 +226,8 @@ func TestAIMMSDelegation(t *testing.T) {
 		must(session.Submit(s.Context(), 0))
 		events = append(events, next(actors.Failure).Event, next(actors.Response).Event)
 		must(0, session.Close(s.Context()))
-		if events = append(events, next(actors.Session).Event); !slices.Equal(events, []string{"opened", "timed out", "completed", "closed"}) {
+		events = append(events, next(actors.Session).Event)
+		if !slices.Equal(events, []string{"opened", "timed out", "completed", "closed"}) {
 			s.Errorf("got %q", events)
 		}
 	})
@@ -328,7 +331,8 @@ func TestAIMMSFlagsWaitsAndLimits(t *testing.T) {
 		s.c = g.Client()
 		must(0, s.c.LimitPosts(100))
 		began := time.Now()
-		if s.post(0, numbers(0, 11)...); time.Since(began) < 90*time.Millisecond {
+		s.post(0, numbers(0, 11)...)
+		if time.Since(began) < 90*time.Millisecond {
 			s.Errorf("they took only %v", time.Since(began))
 		}
 		s.listen().poll(client.Filter{}, numbers(0, 11)...)
@@ -359,7 +363,8 @@ func TestAIMMSFlagsWaitsAndLimits(t *testing.T) {
 			return nil
 		}))
 		must(0, l.Listen(s.Context(), s.queue))
-		if must(l.Wait(s.Context(), client.Filter{}, long)); size != 3<<20 {
+		must(l.Wait(s.Context(), client.Filter{}, long))
+		if size != 3<<20 {
 			s.Errorf("%d bytes have come", size)
 		}
 	})

@@ -12,7 +12,8 @@ func (d *delegate) receive(results *messages.Results) {
 	d.mu.Lock()
 	node := d.nodeName(results.Node)
 	if len(results.Lines) > 0 {
-		if d.addLines(node, results.Lines); d.client.task != nil {
+		d.addLines(node, results.Lines)
+		if d.client.task != nil {
 			d.client.task.Relay(results.Lines)
 		}
 	}

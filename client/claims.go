@@ -88,7 +88,8 @@ func (c *claims) deliver(a answer) {
 			c.futures -= a.span.Count
 			resolve(owners.futures[offset:offset+a.span.Count], a)
 		}
-		if owners.open -= a.span.Count; owners.open == 0 {
+		owners.open -= a.span.Count
+		if owners.open == 0 {
 			c.settled++
 		}
 	}

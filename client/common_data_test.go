@@ -166,7 +166,8 @@ func TestValuesMayChangeOnceTheyArePassedAndPerSlotInstancesAreApart(t *testing.
 		}
 		buffer[0] = 10
 		must(s.Update(ctx, buffer))
-		if check(111); enters.Load() != 3 {
+		check(111)
+		if enters.Load() != 3 {
 			t.Errorf("size %d: %d instances for 3 slots", size, enters.Load())
 		}
 		buffer[0] = 20

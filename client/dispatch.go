@@ -61,7 +61,8 @@ func (r *run) find(ctx context.Context, envelope messages.Envelope) route {
 	}
 	for _, procedure := range []string{found.head.Procedure, ""} {
 		for _, candidates := range []handlers{instance, l.handlers} {
-			if found.handle = candidates[procedure]; found.handle != nil {
+			found.handle = candidates[procedure]
+			if found.handle != nil {
 				return found
 			}
 		}

@@ -172,7 +172,8 @@ func (d *delegate) fetch(ctx context.Context, request *messages.Fetch) ([]answer
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	fetched := u.fetched
-	if u.request, u.fetched = nil, nil; err != nil {
+	u.request, u.fetched = nil, nil
+	if err != nil {
 		return nil, err
 	}
 	var answers []answer

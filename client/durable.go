@@ -103,7 +103,8 @@ func storedResults[Out any](ctx context.Context, d *delegate, outputs *codec.Cod
 		var err error
 		for wanted && err == nil {
 			var answers []answer
-			if answers, err = d.fetch(ctx, request); len(answers) == 0 {
+			answers, err = d.fetch(ctx, request)
+			if len(answers) == 0 {
 				break
 			}
 			for _, a := range answers {
@@ -111,7 +112,8 @@ func storedResults[Out any](ctx context.Context, d *delegate, outputs *codec.Cod
 					var result Result[Out]
 					var failure error
 					packed, failure = result.decode(output, index, a, packed)
-					if wanted = yield(result, failure); peek {
+					wanted = yield(result, failure)
+					if peek {
 						request.From = index + 1
 					} else {
 						d.collect(index, 1)

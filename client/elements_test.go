@@ -44,7 +44,8 @@ func newTallies(name string, more ...actors.Input[tally]) tallies {
 	k := tallies{stream: actors.NewStream[string](name + "s")}
 	k.PE = actors.NewPE(name, append(more, actors.On(k.stream, itself, count))...)
 	k.add = actors.NewMethod(k.PE, "add", func(t *tally, _ *actors.Context, n int64) (int64, error) {
-		if t.N += n; n < 0 {
+		t.N += n
+		if n < 0 {
 			return 0, errNegative
 		}
 		return t.N, nil
@@ -104,7 +105,8 @@ func TestInputsPrototypesAndProperties(t *testing.T) {
 	}
 	pes := int64(0)
 	for _, a := range must(c.QueryPrototypes(ctx, "word", "count", "N", "nothing")) {
-		if pes += a.Values["count"].(int64); a.Values["N"] != int64(100) || len(a.Errors) != 1 {
+		pes += a.Values["count"].(int64)
+		if a.Values["N"] != int64(100) || len(a.Errors) != 1 {
 			t.Errorf("a prototype answered %+v", a)
 		}
 	}
@@ -261,7 +263,8 @@ func TestSubscribersGetEachCommittedEventOnceAndInOrder(t *testing.T) {
 	t.Parallel()
 	numbers, echoes := actors.NewStream[int]("numbers"), actors.NewStream[int]("echoes").Public()
 	k := newTallies("echo", actors.On(numbers, func(int) string { return "k" }, func(_ *tally, ctx *actors.Context, n int) error {
-		if echoes.Emit(ctx, n); n%2 == 1 {
+		echoes.Emit(ctx, n)
+		if n%2 == 1 {
 			return errors.New("odd")
 		}
 		return nil
@@ -271,7 +274,8 @@ func TestSubscribersGetEachCommittedEventOnceAndInOrder(t *testing.T) {
 	must(0, errors.Join(client.Emit(ctx, c, echoes, -1), c.Flush(ctx))) // before anyone listens
 	subscriptions := []iter.Seq2[int, error]{client.Subscribe(ctx, c, echoes), client.Subscribe(ctx, g.Client(), echoes)}
 	for n := range 1000 {
-		if must(0, client.Emit(ctx, c, numbers, n)); n%400 == 0 {
+		must(0, client.Emit(ctx, c, numbers, n))
+		if n%400 == 0 {
 			g.Add()
 		}
 	}
@@ -281,7 +285,8 @@ func TestSubscribersGetEachCommittedEventOnceAndInOrder(t *testing.T) {
 			if err != nil || n != want {
 				t.Fatalf("got %d, %v; want %d", n, err, want)
 			}
-			if want += 2; want == 1000 {
+			want += 2
+			if want == 1000 {
 				break
 			}
 		}
@@ -298,7 +303,8 @@ func TestTypesThatFeedEachOtherSettleAndASlowOneHoldsItsSenderBack(t *testing.T)
 	key := func(b ball) string { return strconv.Itoa(b.Key) }
 	pass := func(to *actors.Stream[ball]) func(*tally, *actors.Context, ball) error {
 		return func(t *tally, ctx *actors.Context, b ball) error {
-			if t.N++; b.Hops > 0 {
+			t.N++
+			if b.Hops > 0 {
 				to.Emit(ctx, ball{(b.Key*7 + 1) % 1000, b.Hops - 1, b.Load})
 			} else if b.Load != nil {
 				sinks.Emit(ctx, ball{Load: b.Load})
@@ -381,7 +387,8 @@ func TestABurstWaitsForAnAttentiveSubscriber(t *testing.T) {
 	seen := 0
 	for _, err := range events {
 		must(0, err)
-		if time.Sleep(2 * time.Millisecond); seen == count-1 {
+		time.Sleep(2 * time.Millisecond)
+		if seen == count-1 {
 			break
 		}
 		seen++

@@ -98,7 +98,8 @@ func render(ctx context.Context, s, renderer *JSONSession, yield func(Result[[]b
 			return
 		}
 		o := <-originals
-		if o.Value = nil; o.err == nil && ofTask {
+		o.Value = nil
+		if o.err == nil && ofTask {
 			failure.Index, o.err = o.Index, failure
 		} else if o.err == nil {
 			o.Value = rendered.Value

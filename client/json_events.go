@@ -196,7 +196,8 @@ func (e *emission) queue(ctx context.Context, c *chunk) error {
 		var failure error
 		if err := e.sender.enqueue(ctx, func() (err error) {
 			for ; len(c.groupOf) > 0; c.groupOf, e.done = c.groupOf[1:], e.done+1 {
-				if failure, err = e.queueNext(c.groupOf[0]); failure != nil || err != nil {
+				failure, err = e.queueNext(c.groupOf[0])
+				if failure != nil || err != nil {
 					break
 				}
 			}
@@ -247,7 +248,8 @@ func deliveriesOf(event []byte) iter.Seq2[uint64, messages.Delivery] {
 		for len(event) > 0 {
 			shard := binary.BigEndian.Uint64(event)
 			var d messages.Delivery
-			if d, event, _ = messages.CutDelivery(event[8:]); !yield(shard, d) {
+			d, event, _ = messages.CutDelivery(event[8:])
+			if !yield(shard, d) {
 				return
 			}
 		}

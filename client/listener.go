@@ -207,7 +207,8 @@ func (l *Listener) Close() error {
 	later := false
 	if inHandler() {
 		l.locked(func() {
-			if later = l.current != nil; later {
+			later = l.current != nil
+			if later {
 				l.closeAfter = true
 				l.cancel(errListenerClosed)
 				l.interrupt.Store(true)

@@ -64,7 +64,8 @@ func (s stage) listen(opts ...client.ListenOption) *hearer { return s.listenThen
 func (s stage) listenThen(then func(context.Context, *hearer, int), opts ...client.ListenOption) *hearer {
 	h := &hearer{stage: s, heard: make(chan int, 10_000)}
 	h.Listener = s.listener(numbered.Handle(func(ctx context.Context, _ actors.Message, n int) error {
-		if h.heard <- n; then != nil {
+		h.heard <- n
+		if then != nil {
 			then(ctx, h, n)
 		}
 		return nil
@@ -219,7 +220,8 @@ func TestListeners(t *testing.T) {
 			}
 		}, client.Group("g")).serve().expect(numbers(0, 101)...)
 		got := s.listen(client.Group("g")).serve().take(99)
-		if slices.Sort(got); !slices.Equal(got, numbers(101, 200)) {
+		slices.Sort(got)
+		if !slices.Equal(got, numbers(101, 200)) {
 			s.Errorf("the other has handled %v", got)
 		}
 	})

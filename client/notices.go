@@ -81,7 +81,8 @@ func (s *Session[U, In, Out]) Queues() Queues {
 	d := s.delegate
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.useQueues(); !d.noticing && d.ctx.Err() == nil {
+	d.useQueues()
+	if !d.noticing && d.ctx.Err() == nil {
 		d.noticing = true
 		d.notice("opened", actors.Session, nil)
 		if d.timedOut != nil {
@@ -155,7 +156,8 @@ func (d *delegate) noticeEnd(cause error) {
 	} else {
 		d.notice("failed", actors.Failure, cause)
 	}
-	if d.retire = d.durable == nil || d.durable.closing.GetFate() == messages.Close_DISCARD; d.retire && d.usesQueues {
+	d.retire = d.durable == nil || d.durable.closing.GetFate() == messages.Close_DISCARD
+	if d.retire && d.usesQueues {
 		d.noticer.Soon()
 	}
 }

@@ -81,11 +81,13 @@ func (p *pacer) post(ctx context.Context, m outgoing, live bool, about topic) (t
 	if earlier := p.latest[about]; live && earlier != nil {
 		p.withdraw(earlier) // not replaced in place, or it would overtake those posted between
 	}
-	if p.waiting = append(p.waiting, t); live {
+	p.waiting = append(p.waiting, t)
+	if live {
 		p.latest[about] = t
 	}
 	p.mu.Unlock()
-	if p.batcher.Soon(); live {
+	p.batcher.Soon()
+	if live {
 		return ticket{}, nil
 	}
 
@@ -112,7 +114,8 @@ func (p *pacer) drain(bool) bool {
 	defer p.changed.notify()
 	for {
 		p.mu.Lock()
-		if p.leaving = len(p.waiting) > 0; !p.leaving {
+		p.leaving = len(p.waiting) > 0
+		if !p.leaving {
 			p.mu.Unlock()
 			return true
 		}
@@ -121,7 +124,8 @@ func (p *pacer) drain(bool) bool {
 		due := p.last.Add(p.gap)
 		early := now.Before(due) && p.sender.ctx.Err() == nil
 		if !early {
-			if p.withdraw(t); now.Sub(due) > maxHold {
+			p.withdraw(t)
+			if now.Sub(due) > maxHold {
 				due = now
 			}
 			p.last = due

@@ -162,7 +162,8 @@ func (s *sender) acknowledgePosts(box *shardOutbox, ack *messages.Ack) {
 	for _, reply := range ack.Replies {
 		if tag, count := reply.Refused(); reply.Part > box.Acked && tag != attended {
 			known := s.refused[tag]
-			if known.count += int(count); known.first == nil {
+			known.count += int(count)
+			if known.first == nil {
 				known.first = reply.Error.Err()
 			}
 			s.refused[tag] = known
@@ -174,7 +175,8 @@ func (s *sender) takeRefusals(tag uint32) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.refused[tag]
-	if delete(s.refused, tag); known.count == 0 {
+	delete(s.refused, tag)
+	if known.count == 0 {
 		return nil
 	}
 	return fmt.Errorf("%d messages were refused: %w", known.count, known.first)

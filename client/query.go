@@ -107,7 +107,8 @@ func (c *Client) query(ctx context.Context, pe string, request *messages.Read) (
 	if t.Signature.Feed {
 		return nil, messages.Errorf(messages.ErrNotFound, "%q is no PE type", pe)
 	}
-	if request.Properties = slices.Clone(request.Properties); request.Kind == messages.Read_ELEMENT {
+	request.Properties = slices.Clone(request.Properties)
+	if request.Kind == messages.Read_ELEMENT {
 		request.Shards = []uint64{t.ShardOf(request.Name)}
 	}
 	return s.read(ctx, t, request)

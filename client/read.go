@@ -115,7 +115,8 @@ func (s *sender) takeReading(reading *messages.Reading) (again bool) {
 	s.mu.Lock()
 	if sub := s.subscriptions[reading.Id]; sub != nil {
 		s.mu.Unlock()
-		if sub.refused.Store(reading.Mail == nil); reading.Mail != nil {
+		sub.refused.Store(reading.Mail == nil)
+		if reading.Mail != nil {
 			sub.take(reading.Mail)
 		}
 		return reading.Mail == nil
@@ -140,7 +141,8 @@ func (s *sender) takeReading(reading *messages.Reading) (again bool) {
 
 func (s *sender) reissue(r *read, all bool) {
 	shards := slices.DeleteFunc(r.again, func(id uint64) bool { return !r.missing[id] })
-	if r.again = nil; all {
+	r.again = nil
+	if all {
 		shards = slices.Collect(maps.Keys(r.missing))
 	}
 	slices.Sort(shards)

@@ -327,7 +327,8 @@ func (r *receiver) take(ctx context.Context) (*run, error) {
 		r.spare += count
 	}
 	next := &run{subscription: sub, receiver: r, started: time.Now(), span: sub.buffer.Remove(&messages.Range{First: span.First, Count: count})[0]}
-	if sub.running, r.runs = append(sub.running, next), r.runs+1; r.inside == nil {
+	sub.running, r.runs = append(sub.running, next), r.runs+1
+	if r.inside == nil {
 		l.current = next
 	}
 	return next, nil

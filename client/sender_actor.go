@@ -141,7 +141,8 @@ func (a *senderActor) takeLayout(m *messages.Layout) {
 }
 
 func (a *senderActor) resendSoon(all bool) {
-	if a.resendAll = a.resendAll || all; !a.resendDue {
+	a.resendAll = a.resendAll || all
+	if !a.resendDue {
 		a.resendDue = true
 		time.AfterFunc(messages.ResendPause, func() { a.post(resendNow{}) })
 	}
@@ -167,7 +168,8 @@ func (a *senderActor) tick() {
 		}
 	}
 	for _, r := range a.reads {
-		if r.ticks++; r.ticks%stallTicks == 0 {
+		r.ticks++
+		if r.ticks%stallTicks == 0 {
 			a.reissue(r, true)
 		}
 	}

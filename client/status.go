@@ -88,7 +88,8 @@ func inquire[M messages.Message](ctx context.Context, c *Client, request message
 		if err != nil {
 			return answer, err
 		}
-		if answer, err = transport.Ask[M](ctx, c.dialer.network, link.reception(), request); !errors.Is(err, transport.ErrUnanswered) {
+		answer, err = transport.Ask[M](ctx, c.dialer.network, link.reception(), request)
+		if !errors.Is(err, transport.ErrUnanswered) {
 			return answer, err
 		}
 		if attempt == 2 {

@@ -28,7 +28,8 @@ func Subscribe[E any](ctx context.Context, c *Client, s *actors.Stream[E]) iter.
 		events := s.Wire().Codec.Coder()
 		defer events.Release()
 		for payload, err := range f.payloads(ctx) {
-			if e = *new(E); err == nil {
+			e = *new(E)
+			if err == nil {
 				e, err = events.Decode(payload)
 			}
 			if !yield(e, err) || err != nil {
@@ -78,7 +79,8 @@ func (f *feed) payloads(ctx context.Context) iter.Seq2[[]byte, error] {
 		for ; err == nil; err = f.poll(ctx) {
 			for len(f.unread) > 0 {
 				var payload []byte
-				if payload, f.unread = messages.Unpack(f.unread); !yield(payload, nil) {
+				payload, f.unread = messages.Unpack(f.unread)
+				if !yield(payload, nil) {
 					return
 				}
 			}

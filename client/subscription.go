@@ -101,7 +101,8 @@ func (sub *subscription) poll(asks bool) uint64 {
 	m.Queue, m.Listener, m.Round, m.Number, m.Asks, m.Leaves, m.Wants = sub.queue, sub.id, sub.round, sub.polls, asks, sub.leaving, sub.wants()
 	count, bytes := sub.room(m.Wants)
 	m.Count, m.Bytes = sub.count+count, sub.bytes+bytes
-	if sub.allowed = m.Count; len(m.Handled) > 0 {
+	sub.allowed = m.Count
+	if len(m.Handled) > 0 {
 		sub.unconfirmed = append(sub.unconfirmed, m)
 	}
 	s.mu.Lock()
@@ -199,7 +200,8 @@ func (sub *subscription) keep(spans []*messages.Span, inOrder bool) {
 		}
 		sub.horizon = max(sub.horizon, span.End())
 		sub.buffer.Remove(span.Range())
-		if sub.buffer.Insert(span); span.Urgent() {
+		sub.buffer.Insert(span)
+		if span.Urgent() {
 			sub.listener.interrupt.Store(true)
 		}
 	}

@@ -33,7 +33,8 @@ func TestMapsAndCallsShareASession(t *testing.T) {
 				t.Errorf("result %d is %+v, %v", next, r, err)
 				return
 			}
-			if next++; next%1000 == 0 && must(s.Call(ctx, next)) != 2*next {
+			next++
+			if next%1000 == 0 && must(s.Call(ctx, next)) != 2*next {
 				t.Error("a call from inside the loop went wrong")
 			}
 		}
@@ -262,9 +263,11 @@ func TestASessionOutlivesPartitionsAndARestartOfEveryNode(t *testing.T) {
 		if err != nil || r.Value != 2*next {
 			t.Fatalf("result %d is %+v, %v", next, r, err)
 		}
-		if next++; next%500 == 0 {
+		next++
+		if next%500 == 0 {
 			faults[0]()
-			if faults = faults[1:]; len(faults) == 0 {
+			faults = faults[1:]
+			if len(faults) == 0 {
 				break
 			}
 		}

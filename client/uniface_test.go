@@ -116,7 +116,8 @@ func TestUnifaceMessaging(t *testing.T) {
 			s.Fatalf("got %+v", letters)
 		}
 		must(0, s.c.Replay(s.Context(), append(letters, letters...)...))
-		if s.listen().poll(client.Filter{}, 1, 2); len(s.letters()) > 0 {
+		s.listen().poll(client.Filter{}, 1, 2)
+		if len(s.letters()) > 0 {
 			s.Error("they are still dead letters")
 		}
 	})

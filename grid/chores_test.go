@@ -139,7 +139,8 @@ func (d *doer) Invoke(ctx context.Context, c chore) (r report, err error) {
 		return r, nil
 	}
 	for c.Gate != "" && !c.Gate.isSet() {
-		if time.Sleep(2 * time.Millisecond); ctx.Err() != nil && !c.Stubborn {
+		time.Sleep(2 * time.Millisecond)
+		if ctx.Err() != nil && !c.Stubborn {
 			c.Mark.stopped().set()
 			return r, ctx.Err()
 		}

@@ -41,7 +41,8 @@ type account struct {
 }
 
 func (a *account) note(t transfer) {
-	if a.From[t.Sender]++; a.From[t.Sender] != t.Number {
+	a.From[t.Sender]++
+	if a.From[t.Sender] != t.Number {
 		a.OutOfOrder++
 	}
 }
@@ -113,7 +114,8 @@ func expectBalances(t *testing.T, c *client.Client, balances map[string]int64) {
 	must(0, c.Settle(t.Context()))
 	got := must(client.Gather(t.Context(), c, statement, actors.None{}))
 	slices.Sort(want)
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }

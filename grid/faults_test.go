@@ -35,7 +35,8 @@ func checkThrough(t *testing.T, fault func(*hosts)) *hosts {
 		}
 		results[r.Index]++
 		workers[r.Node] = true
-		if seen++; fault != nil && (len(workers) == 3 || seen == count/2) && seen > count/10 {
+		seen++
+		if fault != nil && (len(workers) == 3 || seen == count/2) && seen > count/10 {
 			fault(h)
 			fault = nil
 			close(faulted)

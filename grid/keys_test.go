@@ -130,7 +130,8 @@ func TestExpiryEndsAnOpenSessionUnlessTheKeyIsRenewed(t *testing.T) {
 		}
 		ending, endingErr := open(lapsing)
 		lasting, err := open(renewed)
-		if err = errors.Join(endingErr, err); errors.Is(err, client.ErrKeyRefused) {
+		err = errors.Join(endingErr, err)
+		if errors.Is(err, client.ErrKeyRefused) {
 			continue
 		}
 		must(0, err)
@@ -168,7 +169,8 @@ func TestTheNodeKeyRotatesUnderLoadWithoutAnError(t *testing.T) {
 		request := must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+web+"/v1/status", nil))
 		request.Header.Set("Authorization", "Bearer "+token)
 		response := must(http.DefaultClient.Do(request))
-		if _ = response.Body.Close(); response.StatusCode != want {
+		_ = response.Body.Close()
+		if response.StatusCode != want {
 			t.Errorf("HTTP gave %s, want %d", response.Status, want)
 		}
 	}

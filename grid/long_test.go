@@ -95,12 +95,14 @@ func TestABacklogMayBeLargerThanMemoryAndLeavesTheDiskOnceItIsDone(t *testing.T)
 
 	s, seen := must(client.Attach(ctx, c, gated, "large")), map[int64]bool{}
 	for r, err := range s.Results(ctx) {
-		if seen[r.Index] = true; err != nil || r.Value.Input != crc32.ChecksumIEEE(lapInput(int(r.Index), size)) {
+		seen[r.Index] = true
+		if err != nil || r.Value.Input != crc32.ChecksumIEEE(lapInput(int(r.Index), size)) {
 			t.Fatalf("got %+v, %v", r, err)
 		}
 	}
 	peak := statusField(node.Process.Pid, "VmHWM") << 10
-	if t.Logf("the node used at most %d MB for %d MB of tasks", peak/1e6, tasks*size/1_000_000); len(seen) != tasks || peak > tasks*size {
+	t.Logf("the node used at most %d MB for %d MB of tasks", peak/1e6, tasks*size/1_000_000)
+	if len(seen) != tasks || peak > tasks*size {
 		t.Errorf("that is too much, or %d results are too few", len(seen))
 	}
 	must(0, s.Abort(ctx))
@@ -139,12 +141,14 @@ func TestUnderSteadyLoadTheDataFolderStopsGrowing(t *testing.T) {
 	largest := int64(0)
 	withNode(t, dir, pe, func(c *client.Client) {
 		for i := range 8000 { // 800 MB in all, and 2 MB at a time
-			if must(client.Ask(t.Context(), c, set, fmt.Sprint(i%20), load)); i%100 == 0 {
+			must(client.Ask(t.Context(), c, set, fmt.Sprint(i%20), load))
+			if i%100 == 0 {
 				largest = max(largest, folderSize(dir))
 			}
 		}
 	})
-	if t.Logf("at most %d MB", largest/1e6); largest > 300e6 {
+	t.Logf("at most %d MB", largest/1e6)
+	if largest > 300e6 {
 		t.Error("that is too much")
 	}
 }

@@ -149,7 +149,8 @@ func TestRestartingEveryNodeInTurnCostsNoErrorNoStateAndNoRunningTask(t *testing
 		await()
 		must(0, os.WriteFile(mark+".end", nil, 0o600))
 		must(long.Wait(ctx))
-		if <-n.exited; <-told != nil || !n.ProcessState.Success() || strings.Contains(n.log(), "before it has drained") {
+		<-n.exited
+		if <-told != nil || !n.ProcessState.Success() || strings.Contains(n.log(), "before it has drained") {
 			t.Fatalf("node%d ended with %v", i, n.ProcessState)
 		}
 		if starts := len(must(os.ReadFile(mark))); starts != 1 {
@@ -200,7 +201,8 @@ func expectConsistentAccounts(t *testing.T, c *client.Client, wantAtLeast int64)
 			var key string
 			var balance, disorder int64
 			must(fmt.Sscanf(line, "%s has %d and %d out of order", &key, &balance, &disorder))
-			if paid, got = paid+max(-balance, 0), got+max(balance, 0); disorder != 0 {
+			paid, got = paid+max(-balance, 0), got+max(balance, 0)
+			if disorder != 0 {
 				t.Fatal(line)
 			}
 		}

@@ -36,7 +36,8 @@ var (
 	errands = actors.NewStream[bool]("errands")
 	clerks  = actors.NewPE("clerk", actors.On(errands, func(bool) string { return "only" }, func(c *clerk, ctx *actors.Context, succeeds bool) error {
 		file.Post(ctx, actors.Address{Queue: "slips"}, slip{"clerk", c.Slips})
-		if c.Slips++; !succeeds {
+		c.Slips++
+		if !succeeds {
 			return errors.New("refused")
 		}
 		return nil

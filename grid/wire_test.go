@@ -40,7 +40,8 @@ func expectOnEach(t *testing.T, s *sumsSession, nodes int, parts ...[]byte) {
 		if err != nil || !slices.Equal(r.Value, want) {
 			t.Fatalf("%s answered %v, %v; want %v", r.Node, r.Value, err, want)
 		}
-		if answered[r.Node] = true; len(answered) == nodes {
+		answered[r.Node] = true
+		if len(answered) == nodes {
 			return
 		}
 	}

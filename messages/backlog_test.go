@@ -30,7 +30,8 @@ func indexesOf(t *rapid.T, spans []*Span) (indexes []int64) {
 		packed := span.Packed
 		for index := span.First; index < span.End(); index++ {
 			var payload []byte
-			if payload, packed = Unpack(packed); !bytes.Equal(payload, payloadOf(index)) {
+			payload, packed = Unpack(packed)
+			if !bytes.Equal(payload, payloadOf(index)) {
 				t.Fatalf("task %d has another's payload", index)
 			}
 			indexes = append(indexes, index)
@@ -102,7 +103,8 @@ func TestTakeStopsAtItsBytesAndItsVersion(t *testing.T) {
 	if taken := backlog.Take(100, 1, 0); len(taken) != 1 || taken[0].Count != 1 {
 		t.Errorf("one byte of room took %v, want just the first task", Ranges(taken))
 	}
-	if backlog.Take(100, math.MaxInt, 0); backlog.Front() != later {
+	backlog.Take(100, math.MaxInt, 0)
+	if backlog.Front() != later {
 		t.Errorf("version 0 left %v in front", backlog.Front())
 	}
 }

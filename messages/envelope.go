@@ -106,7 +106,8 @@ func OpenEnvelope(packed []byte) (e Envelope, ok bool) {
 		return e, false
 	}
 	lifetime, m := binary.Uvarint(packed[n:])
-	if e.Flags, e.Lifetime = flags, time.Duration(lifetime); m <= 0 || e.Lifetime < 0 {
+	e.Flags, e.Lifetime = flags, time.Duration(lifetime)
+	if m <= 0 || e.Lifetime < 0 {
 		return e, false
 	}
 	e.Names, e.Argument, ok = CutField(packed[n+m:])

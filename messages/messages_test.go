@@ -36,7 +36,8 @@ func TestEveryInstanceReachesTheSameUpdates(t *testing.T) {
 
 			for from, state := range states {
 				updates, rewind := history.Since(uint64(from))
-				if state = slices.Clone(state); rewind {
+				state = slices.Clone(state)
+				if rewind {
 					state = nil
 				}
 				for _, update := range updates {
@@ -116,7 +117,8 @@ func TestBatcherSendsAtOnceWhenIdleAndGathersWhenBusy(t *testing.T) {
 			wake()
 		}
 
-		if add(batcher.Now); len(batches) != 1 {
+		add(batcher.Now)
+		if len(batches) != 1 {
 			t.Fatal("Now returned before an idle batcher had drained")
 		}
 		add(batcher.Soon)

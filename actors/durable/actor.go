@@ -190,7 +190,8 @@ func (a *sessionActor) entry() *messages.Sessions_Session {
 	if a.crew != nil {
 		a.crew.Describe(entry)
 	}
-	if entry.Winding = a.winding; a.trouble != nil {
+	entry.Winding = a.winding
+	if a.trouble != nil {
 		entry.Trouble = a.trouble.Error()
 	}
 	entry.Tally, entry.Version, entry.Uncollected, entry.Attached = l.state.Tally.Copy(), l.history.Latest(), l.results.Count(), a.holder != nil

@@ -19,7 +19,8 @@ const (
 // storeBlob copies a visitor's blob, if the data is one, into the journal, and then calls stored.
 func (a *sessionActor) storeBlob(v *visitor, version uint64, data *messages.Data, stored func() error) {
 	finish := func(err error) {
-		if v.blocked = false; v.ctx.Err() != nil {
+		v.blocked = false
+		if v.ctx.Err() != nil {
 			return
 		}
 		if err == nil {
@@ -33,7 +34,8 @@ func (a *sessionActor) storeBlob(v *visitor, version uint64, data *messages.Data
 		finish(nil)
 		return
 	}
-	if v.blocked = true; !a.created {
+	v.blocked = true
+	if !a.created {
 		a.tenure.Write(nil, []*messages.Cell{draft(a.ledger.open.Session)}, func() {})
 	}
 	blob := a.config.Blobs.Hold(data.Blob)
@@ -70,7 +72,8 @@ func (a *sessionActor) writeChunks(ctx context.Context, version uint64, blob *bl
 		}
 	}
 	if err := blob.Export(func(chunk int64, content []byte) error {
-		if cells = append(cells, &messages.Cell{Key: a.ledger.chunkKey(version, chunk), Value: content}); len(cells) < chunksAtOnce {
+		cells = append(cells, &messages.Cell{Key: a.ledger.chunkKey(version, chunk), Value: content})
+		if len(cells) < chunksAtOnce {
 			return nil
 		}
 		return write()

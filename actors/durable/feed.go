@@ -62,7 +62,8 @@ func (a *sessionActor) windDown(now time.Time) {
 	if a.crew != nil {
 		_, _ = a.crew.Act(a.ctx, now, a.fromCrew) // it starts nothing, so it can neither fail nor need waking
 	}
-	if a.winding = running || (a.crew != nil && (a.writing || a.ledger.dirty)); !a.winding && a.crew != nil {
+	a.winding = running || (a.crew != nil && (a.writing || a.ledger.dirty))
+	if !a.winding && a.crew != nil {
 		a.crew.Leave(a.ctx)
 		a.crew = nil
 	}
@@ -162,7 +163,8 @@ func (a *sessionActor) fromCrew(message messages.Message) {
 func take(boxes iter.Seq[*shelf.Box], bytes int64) []*shelf.Box {
 	return slices.Collect(func(yield func(*shelf.Box) bool) {
 		for box := range boxes {
-			if bytes -= box.Size; !yield(box) || bytes <= 0 {
+			bytes -= box.Size
+			if !yield(box) || bytes <= 0 {
 				return
 			}
 		}

@@ -81,7 +81,8 @@ func TestALedgerLoadsAsItWasAtItsLastCommitAndAccountsForEveryTask(t *testing.T)
 					store.Apply(changes.Bulk...)
 				}
 				loaded, _, err := loadAll(store)
-				if check(err); len(loaded) != 1 || summary(loaded[0]) != committed {
+				check(err)
+				if len(loaded) != 1 || summary(loaded[0]) != committed {
 					t.Fatalf("loaded %s, want %s", summary(loaded[0]), committed)
 				}
 				l = loaded[0]
@@ -96,7 +97,8 @@ func TestALedgerLoadsAsItWasAtItsLastCommitAndAccountsForEveryTask(t *testing.T)
 				}
 			},
 		})
-		if store.Apply(l.erasure()...); len(store) > 0 {
+		store.Apply(l.erasure()...)
+		if len(store) > 0 {
 			t.Fatalf("an erased session has left %q", slices.Collect(maps.Keys(store)))
 		}
 	})
@@ -106,7 +108,8 @@ func TestCommonDataOfASessionThatWasNeverMadeIsRemoved(t *testing.T) {
 	store, l := testkit.Cells{}, newLedger(&messages.Open{Session: "id"})
 	store.Apply(draft("id"), &messages.Cell{Key: l.chunkKey(0, 0), Value: []byte("chunk")})
 	loaded, litter, err := loadAll(store)
-	if store.Apply(litter...); err != nil || len(loaded)+len(store) > 0 {
+	store.Apply(litter...)
+	if err != nil || len(loaded)+len(store) > 0 {
 		t.Errorf("%d sessions and %d cells, %v", len(loaded), len(store), err)
 	}
 }

@@ -67,7 +67,8 @@ func (r *relay) Receive(ctx actor.Context) {
 			ctx.Request(r.client, &messages.Resend{})
 		}
 		r.holdings.ReleaseAll(time.Second) // for the next attempt
-		if ctx.Unwatch(r.client); r.peer != nil {
+		ctx.Unwatch(r.client)
+		if r.peer != nil {
 			ctx.Unwatch(r.peer)
 		}
 	case messages.Message:

@@ -34,7 +34,8 @@ func (a *sessionActor) push(v *visitor) {
 		clear(v.unsent[:len(boxes)])
 		v.unsent, v.pushing = v.unsent[len(boxes):], true
 		a.ledger.results.Read(a.tenure, boxes, a.later, func(spans []*messages.Span, err error) {
-			if v.pushing = false; err != nil {
+			v.pushing = false
+			if err != nil {
 				a.fail(err)
 				return
 			}
@@ -59,7 +60,8 @@ func (a *sessionActor) answerFetch(v *visitor) {
 	more := false
 	boxes := take(func(yield func(*shelf.Box) bool) {
 		for box := range l.results.From(fetch.From) {
-			if more = true; box.All.First >= before || !box.Committed || !yield(box) {
+			more = true
+			if box.All.First >= before || !box.Committed || !yield(box) {
 				return
 			}
 		}
@@ -69,7 +71,8 @@ func (a *sessionActor) answerFetch(v *visitor) {
 	case len(boxes) > 0:
 		v.fetching = true
 		l.results.Read(a.tenure, boxes, a.later, func(spans []*messages.Span, err error) {
-			if v.fetching = false; err != nil {
+			v.fetching = false
+			if err != nil {
 				a.fail(err)
 			} else if results := pack(boxes, spans, fetch.From); len(results) > 0 && v.fetch == fetch {
 				a.reply(v, &messages.Fetched{Results: results})
@@ -79,7 +82,8 @@ func (a *sessionActor) answerFetch(v *visitor) {
 		// A later owner of the shard may have more, so the end waits for a commit.
 		v.fetching = true
 		a.afterCommit = append(a.afterCommit, func() {
-			if v.fetching = false; v.fetch == fetch {
+			v.fetching = false
+			if v.fetch == fetch {
 				a.reply(v, &messages.Fetched{})
 			}
 		})

@@ -114,7 +114,8 @@ func (a *sessionActor) greet(m *messages.Open) {
 		return
 	}
 	earlier := a.holder
-	if a.holder = v; earlier != nil && m.Durable.Holder == l.state.Holder {
+	a.holder = v
+	if earlier != nil && m.Durable.Holder == l.state.Holder {
 		// Both are the same client's, and it may be this one that it has given up.
 		a.dismiss(earlier)
 		a.ctx.Request(earlier.relay, &messages.Resend{})
@@ -129,7 +130,8 @@ func (a *sessionActor) greet(m *messages.Open) {
 			v.unsent = append(v.unsent, box)
 		}
 	}
-	if l.setHolder(m.Durable.Holder); !a.created {
+	l.setHolder(m.Durable.Holder)
+	if !a.created {
 		a.storeBlob(v, 0, l.open.Common, func() error {
 			a.created = true
 			l.create()
@@ -147,7 +149,8 @@ func (a *sessionActor) dismiss(v *visitor) {
 	if a.holder != v {
 		return
 	}
-	if a.holder = nil; !a.known && !a.ending {
+	a.holder = nil
+	if !a.known && !a.ending {
 		a.erase(nil)
 	}
 }
@@ -203,7 +206,8 @@ func (a *sessionActor) change(v *visitor, message messages.Message) (err error) 
 	case *messages.Tasks:
 		err = l.submit(m.Spans, a.config.Limits.Payload)
 	case *messages.Cancel:
-		if l.forget(m.Ranges); a.crew != nil {
+		l.forget(m.Ranges)
+		if a.crew != nil {
 			a.crew.Cancel(m.Ranges)
 		}
 	case *messages.Update:

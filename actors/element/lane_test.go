@@ -125,7 +125,8 @@ func (r *rig) store() {
 }
 
 func (r *rig) commit() {
-	if r.store(); r.committing != nil {
+	r.store()
+	if r.committing != nil {
 		r.committing = nil
 		r.step(&messages.Committed{})
 	}

@@ -75,7 +75,8 @@ func (b *batch) redo(slot int, steps []int32) {
 	}
 	t := &b.touches[slot]
 	for n, i := range steps {
-		if b.current = b.delivery(i); !b.attempt(t, i) {
+		b.current = b.delivery(i)
+		if !b.attempt(t, i) {
 			b.redo(slot, steps[:n])
 			b.redo(slot, steps[n+1:])
 			return

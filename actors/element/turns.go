@@ -34,7 +34,8 @@ func (l *lane) receive(from uint64, part *messages.Part) {
 	case s == nil:
 	case len(s.inbox) == 0 && l.batch.call.Now.Before(l.sliceEnd) && s.receive(from, part):
 	case !slices.ContainsFunc(s.inbox, func(a arrival) bool { return a.part.Sender == part.Sender && a.part.Number == part.Number }):
-		if s.inbox = append(s.inbox, arrival{from, part}); len(s.inbox) == 1 {
+		s.inbox = append(s.inbox, arrival{from, part})
+		if len(s.inbox) == 1 {
 			l.waiting = append(l.waiting, s)
 		}
 	}

@@ -98,7 +98,8 @@ func (w *Worker) Run(deliver func(lane int, m messages.Message)) *Exit {
 		err = errors.New("exit status 0")
 	}
 	cause := messages.ToError(err)
-	if cause.Stack = string(w.stderr.text); w.stderr.gist() != "" {
+	cause.Stack = string(w.stderr.text)
+	if w.stderr.gist() != "" {
 		cause.Message += ": " + w.stderr.gist()
 	}
 	if w.config.Serve == nil {

@@ -156,7 +156,8 @@ func (q *queue) probe() {
 	probes := 0
 	for l := range q.listeners {
 		if l.first != nil && !l.silent(absentAfter) {
-			if l.probed, probes = true, probes+1; probes == maxProbes {
+			l.probed, probes = true, probes+1
+			if probes == maxProbes {
 				return
 			}
 		}
@@ -169,7 +170,8 @@ func (q *queue) admitJoiners() {
 	for len(q.joiners) > 0 {
 		l, company, unsure := q.joiners[0], false, false
 		for other := range q.listeners {
-			if company = other.first != nil && !other.heard.Before(l.arrived) && !other.silent(absentAfter); company {
+			company = other.first != nil && !other.heard.Before(l.arrived) && !other.silent(absentAfter)
+			if company {
 				break
 			}
 			unsure = unsure || !other.silent(absentAfter)

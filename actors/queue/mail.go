@@ -38,13 +38,15 @@ func (q *queue) deliver() {
 func (l *listener) deliver() {
 	for more := true; more && !l.reading; {
 		spans, boxes := l.pick()
-		if more = len(spans) > 0; !more {
+		more = len(spans) > 0
+		if !more {
 			break
 		}
 		l.reading = true
 		s, c, first := l.queue.shard, l.copy, l.first
 		l.queue.payloads.Read(s.store, boxes, s.later, func(stored []*messages.Span, err error) {
-			if l.reading = false; err != nil {
+			l.reading = false
+			if err != nil {
 				s.fail(err)
 			} else if l.first == first && l.copy != nil {
 				l.mail(&messages.Mail{Spans: l.queue.fill(spans, boxes, stored)})
@@ -78,7 +80,8 @@ func (l *listener) pick() (spans []*messages.Span, boxes []*shelf.Box) {
 			boxes, total = append(boxes, box), box.Size*next.Count/box.All.Count
 		}
 		span := c.ready.Remove(&messages.Range{First: next.First, Count: min(count, next.Count)})[0]
-		if spans = append(spans, span); !span.Live() {
+		spans = append(spans, span)
+		if !span.Live() {
 			l.sent.Insert(span)
 		}
 		for _, want := range l.last.Wants {
@@ -121,11 +124,13 @@ func (q *queue) fill(spans []*messages.Span, boxes []*shelf.Box, stored []*messa
 	for _, span := range spans {
 		if !span.Live() {
 			box, whole := boxes[0], stored[0]
-			if boxes, stored = boxes[1:], stored[1:]; whole == nil {
+			boxes, stored = boxes[1:], stored[1:]
+			if whole == nil {
 				continue
 			}
 			span = withAttempts(span, span.Attempts)
-			if span.Packed = whole.Slice(span.First, span.Count).Packed; box.Expires != 0 {
+			span.Packed = whole.Slice(span.First, span.Count).Packed
+			if box.Expires != 0 {
 				span.Expires = max(box.Expires-q.shard.now.UnixNano(), 1)
 			}
 		}
@@ -152,7 +157,8 @@ func (q *queue) release() {
 				l.missed += span.Count
 				continue
 			}
-			if mail.Spans, size = append(mail.Spans, span), size+span.SizeVT(); size >= mailBytes {
+			mail.Spans, size = append(mail.Spans, span), size+span.SizeVT()
+			if size >= mailBytes {
 				l.mail(mail)
 				mail, size = &messages.Mail{}, 0
 			}

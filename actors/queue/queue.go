@@ -228,7 +228,8 @@ func (q *queue) sweep(numbers *messages.Range) {
 		}
 		used := false
 		for holder := range q.holders {
-			if used = holder.Find(box.All.First) != nil; used {
+			used = holder.Find(box.All.First) != nil
+			if used {
 				break
 			}
 		}
@@ -308,7 +309,8 @@ func (q *queue) purge(group string) {
 			}
 		}
 		c.pending.Remove(everything)
-		if c.forget(everything); len(c.listeners) == 0 {
+		c.forget(everything)
+		if len(c.listeners) == 0 {
 			q.removeCopy(c)
 		}
 	}

@@ -62,7 +62,8 @@ func (w *world) load(now time.Time) {
 	s.later = func(do func()) { w.reads <- do }
 	s.fail = func(err error) { w.Fatalf("the shard fails: %v", err) }
 	s.write = func(changes shelf.Changes, done func()) { w.changes, w.done = changes, done }
-	if w.shard, w.done = s, nil; s.load(now) != nil {
+	w.shard, w.done = s, nil
+	if s.load(now) != nil {
 		w.Fatalf("the shard does not load")
 	}
 	w.settle()
@@ -257,10 +258,12 @@ func (w *world) check() {
 			w.Fatalf("listener %d has had one twice: %v", p.id, p.handled)
 		}
 		for _, value := range p.handled {
-			if anyone[value] = true; p.group == "" {
+			anyone[value] = true
+			if p.group == "" {
 				continue
 			}
-			if group[value] = true; !p.dead && survivors[value] {
+			group[value] = true
+			if !p.dead && survivors[value] {
 				w.Fatalf("two members of the group that did not die have had %d", value)
 			}
 			survivors[value] = survivors[value] || !p.dead

@@ -24,7 +24,8 @@ func (l *life) takeCensus(inquiry Inquiry) {
 	if c.latest == nil {
 		c.latest, c.asked = map[int]*messages.Census{}, map[int]bool{}
 	}
-	if c.waiting = append(c.waiting, inquiry); len(c.waiting) == 1 {
+	c.waiting = append(c.waiting, inquiry)
+	if len(c.waiting) == 1 {
 		c.since = time.Now()
 	}
 	if !l.started {
@@ -41,7 +42,8 @@ func (l *life) takeCensus(inquiry Inquiry) {
 
 func (c *census) take(lane int, counts *messages.Census) {
 	c.latest[lane] = counts
-	if delete(c.asked, lane); len(c.asked) == 0 {
+	delete(c.asked, lane)
+	if len(c.asked) == 0 {
 		c.answer()
 	}
 }

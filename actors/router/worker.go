@@ -163,7 +163,8 @@ func (r *router) load(l *life, shards []*messages.Load) {
 		lane, size := r.laneOf(load.Shard), 0
 		err := r.config.Journal.Load(load.Shard, func(f *messages.Fragment) {
 			load.Fragments = append(load.Fragments, f)
-			if size += len(f.Data); size >= loadBytes {
+			size += len(f.Data)
+			if size >= loadBytes {
 				l.worker.Send(lane, &messages.Load{Shard: load.Shard, Epoch: load.Epoch, Fragments: load.Fragments, More: true})
 				load.Fragments, size = nil, 0
 			}

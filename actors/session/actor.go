@@ -44,7 +44,8 @@ func (a *sessionActor) Receive(ctx actor.Context) {
 	case transport.Ring:
 		a.alarm.Rang()
 	case Inquiry:
-		if m.Answer <- a.describe(); m.Abort == a.open.Session {
+		m.Answer <- a.describe()
+		if m.Abort == a.open.Session {
 			err = errAborted
 		}
 	case *actor.Terminated:

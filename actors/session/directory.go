@@ -100,7 +100,8 @@ func (c *Config) Survey(request *messages.ListSessions) *messages.Sessions {
 			theirs, err := transport.Ask[*messages.Sessions](ctx, c.Network, reception, &messages.ListSessions{Local: true, Abort: request.Abort})
 			mu.Lock()
 			defer mu.Unlock()
-			if all.Sessions, all.Shards = append(all.Sessions, theirs.GetSessions()...), all.Shards+theirs.GetShards(); err != nil {
+			all.Sessions, all.Shards = append(all.Sessions, theirs.GetSessions()...), all.Shards+theirs.GetShards()
+			if err != nil {
 				all.Silent = append(all.Silent, m.Name)
 			}
 		})
@@ -122,7 +123,8 @@ func (s *Session) Describe(entry *messages.Sessions_Session) {
 	entry.Tally, entry.Version = s.tally.Copy(), s.history.Latest()
 	entry.TaskNanos = int64(s.pace.PerTask(0))
 	for _, h := range s.hosts {
-		if entry.Running += min(h.held, h.assigned.Count()); h.warm {
+		entry.Running += min(h.held, h.assigned.Count())
+		if h.warm {
 			entry.Warm = append(entry.Warm, h.Name)
 		}
 		if h.enterFailures > 0 {

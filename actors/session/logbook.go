@@ -45,7 +45,8 @@ func (l *Logbook) note(open *messages.Open, said messages.Message, now time.Time
 	}
 	var failed []*messages.Span
 	for _, span := range slices.Backward(results.Spans) {
-		if tally.Count(span, span.Count); span.Error != nil && len(failed) < sessionFailures {
+		tally.Count(span, span.Count)
+		if span.Error != nil && len(failed) < sessionFailures {
 			failed = append(failed, span)
 		}
 	}
@@ -64,7 +65,8 @@ func (l *Logbook) addFailure(failure *messages.Recollection_Failure) {
 	oldest, own := 0, 0
 	for i, f := range slices.Backward(l.failures) {
 		if f.Session == failure.Session {
-			if own++; own == sessionFailures {
+			own++
+			if own == sessionFailures {
 				oldest = i
 			}
 		}

@@ -21,7 +21,8 @@ func TestLogbookIsBoundedAndOneFailingSessionHidesNoOther(t *testing.T) {
 	}
 	var kept []string
 	for _, f := range l.Recollect().Failures {
-		if kept = append(kept, fmt.Sprint(f.Session, f.Task)); len(f.Error.Stack) > stackBytes+10 {
+		kept = append(kept, fmt.Sprint(f.Session, f.Task))
+		if len(f.Error.Stack) > stackBytes+10 {
 			t.Errorf("a stack has %d bytes", len(f.Error.Stack))
 		}
 	}

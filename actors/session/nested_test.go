@@ -59,7 +59,8 @@ func TestNestingGainsNoSlots(t *testing.T) {
 	nested, flat := w.open("nested", false, false), w.open("flat", false, false)
 	nested.submitAll(slices.Repeat([]modelTask{tree(1, 50, true, 20*time.Millisecond)}, 40)...)
 	flat.submit(2000, 20*time.Millisecond)
-	if w.wait(10 * time.Second); flat.slotTime < 18*time.Second || flat.slotTime > 22*time.Second {
+	w.wait(10 * time.Second)
+	if flat.slotTime < 18*time.Second || flat.slotTime > 22*time.Second {
 		t.Errorf("the flat session had %v of 40 s", flat.slotTime)
 	}
 }
@@ -83,7 +84,8 @@ func TestChildrenThatCrashTheWorkerFailAndTheirParentDoesNot(t *testing.T) {
 			parent.children[n].poison = true
 		}
 		task := s.submitOne(parent)
-		if w.run(s.done); task.result.Error != nil {
+		w.run(s.done)
+		if task.result.Error != nil {
 			t.Errorf("seed %d: %v", seed, task.result.Error)
 		}
 	}
@@ -94,7 +96,8 @@ func TestAStuckChildDoesNotRestartItsParent(t *testing.T) {
 	w.nest = func(p *messages.Policy) { p.TimeoutNanos = int64(time.Second) }
 	s, stuck := w.open("s", false, false), modelTask{length: 24 * time.Hour, stubborn: true, doomed: true}
 	parent := s.submitOne(modelTask{length: time.Minute, children: []modelTask{stuck, stuck, stuck}})
-	if w.run(func() bool { return s.done() && w.nodes[0].kills > 0 }); len(parent.starts) != 1 {
+	w.run(func() bool { return s.done() && w.nodes[0].kills > 0 })
+	if len(parent.starts) != 1 {
 		t.Errorf("it started %d times", len(parent.starts))
 	}
 }
@@ -106,7 +109,8 @@ func TestAChildDoesNotPreemptItsParent(t *testing.T) {
 	w.wait(100 * time.Millisecond)
 	child := w.openWith("child", &messages.Policy{Priority: 1, Preempts: true, Depth: 1, Family: "s"})
 	child.submit(1, time.Millisecond)
-	if w.run(func() bool { return s.done() && child.done() }); len(parent.starts) != 1 {
+	w.run(func() bool { return s.done() && child.done() })
+	if len(parent.starts) != 1 {
 		t.Errorf("it started %d times", len(parent.starts))
 	}
 }

@@ -68,7 +68,8 @@ func TestAColdNodeIsWarmedOnlyWhenTheBacklogOutweighsIt(t *testing.T) {
 		w.enterTime = c.enter
 		s := w.open("s", false, false)
 		s.submit(c.tasks, c.length)
-		if w.run(s.done); w.enters() != c.wantEnters {
+		w.run(s.done)
+		if w.enters() != c.wantEnters {
 			t.Errorf("%s: %d enters, want %d", c.name, w.enters(), c.wantEnters)
 		}
 	}
@@ -81,7 +82,8 @@ func TestARebuiltSessionFindsItsInstancesWarm(t *testing.T) {
 	s.submit(3000, time.Millisecond)
 	w.wait(200 * time.Millisecond)
 	s.rebuild()
-	if w.run(s.done); w.enters() != 3 {
+	w.run(s.done)
+	if w.enters() != 3 {
 		t.Errorf("%d enters on 3 nodes", w.enters())
 	}
 }

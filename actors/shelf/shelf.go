@@ -101,7 +101,8 @@ func (s *Shelf) Remove(numbers *messages.Range) (removed int64) {
 		b := s.boxes[at]
 		if cut := b.remove(numbers); cut > 0 {
 			removed += cut
-			if s.touch(b); len(b.Kept) == 0 {
+			s.touch(b)
+			if len(b.Kept) == 0 {
 				s.empty, s.bytes = s.empty+1, s.bytes-b.Weight()
 			}
 		}

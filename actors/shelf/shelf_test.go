@@ -96,7 +96,8 @@ func TestAShelfKeepsExactlyWhatIsAddedAndNotRemoved(t *testing.T) {
 			},
 		})
 		s.Remove(&messages.Range{Count: spans * perSpan})
-		if commit(store, s); len(store) > 0 {
+		commit(store, s)
+		if len(store) > 0 {
 			t.Fatalf("an empty shelf has left %d cells", len(store))
 		}
 	})

@@ -100,7 +100,8 @@ func (p *Pool) Crashed(exit *process.Exit, now time.Time) {
 	guilty, stuck := map[string]bool{}, map[string]bool{} // by family
 	for _, number := range slices.Sorted(maps.Keys(p.runs)) {
 		r := p.runs[number]
-		if runs = append(runs, r); r.stuck {
+		runs = append(runs, r)
+		if r.stuck {
 			stuck[r.tenant.account.family] = true
 		} else if !r.lent && !p.replacing {
 			guilty[r.tenant.account.family] = true
@@ -152,7 +153,8 @@ func (p *Pool) blameInstances(alone, deserted bool, cause *messages.Error, now t
 		if !t.attached() {
 			continue
 		}
-		if p.activate(t); !i.preparing || p.replacing {
+		p.activate(t)
+		if !i.preparing || p.replacing {
 			continue
 		}
 		t.prepareCrashed, t.crashTarget = true, i.target
@@ -181,8 +183,10 @@ func again(task *messages.Span) *messages.Span {
 
 func (p *Pool) accuse(t *tenant, task *messages.Span, alone bool, cause *messages.Error) {
 	known := t.record(task)
-	if known.cause = cause; alone {
-		if known.strikes++; known.strikes == process.MaxStrikes {
+	known.cause = cause
+	if alone {
+		known.strikes++
+		if known.strikes == process.MaxStrikes {
 			p.convictions++
 		}
 	}
@@ -216,7 +220,8 @@ func (p *Pool) bereave(t *tenant, task *messages.Span, cause *messages.Error) {
 	if known.convictions != p.convictions {
 		known.convictions, known.bereavements = p.convictions, 0
 	}
-	if known.bereavements++; known.bereavements < maxBereavements {
+	known.bereavements++
+	if known.bereavements < maxBereavements {
 		t.queue.Insert(again(task))
 		return
 	}

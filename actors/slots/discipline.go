@@ -52,7 +52,8 @@ func (p *Pool) setDeadline(r *run, now time.Time) {
 	if timeout == 0 {
 		return
 	}
-	if r.deadline = now.Add(timeout).Add(timeoutSlack); !r.known {
+	r.deadline = now.Add(timeout).Add(timeoutSlack)
+	if !r.known {
 		r.deadline = r.deadline.Add(frozenAfter)
 	}
 	p.watch(r)
@@ -87,7 +88,8 @@ func (p *Pool) enforce(now time.Time) {
 		if !r.unwanted() {
 			continue
 		}
-		if p.resuming = without(p.resuming, r); r.stopped.IsZero() {
+		p.resuming = without(p.resuming, r)
+		if r.stopped.IsZero() {
 			r.stopped, r.stuckAt = now, now.Add(cancelWindDown)
 		}
 		if !r.stuck && p.reached(r.stuckAt, now) {
@@ -183,7 +185,8 @@ func (p *Pool) atStake(now time.Time) (work time.Duration) {
 		}
 	}
 	for _, i := range p.instances {
-		if work += i.cost; i.preparing {
+		work += i.cost
+		if i.preparing {
 			work += now.Sub(i.preparingSince)
 		}
 	}

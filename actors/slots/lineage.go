@@ -29,7 +29,8 @@ func (p *Pool) join(t *tenant, m *messages.Attach) {
 // leave passes a tenant's instances on to kin that can use them, and discards the rest.
 func (p *Pool) leave(t *tenant) {
 	l := t.lineage
-	if l.tenants = without(l.tenants, t); len(l.tenants) == 0 {
+	l.tenants = without(l.tenants, t)
+	if len(l.tenants) == 0 {
 		delete(p.lineages, l.key)
 	}
 	for _, i := range slices.Clone(t.instances) {

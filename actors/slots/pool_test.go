@@ -63,7 +63,8 @@ func (s *script) decide() {
 }
 
 func (s *script) prepare(m *messages.Prepare) {
-	if s.services[m.Instance] = m.Service; m.Service == "slow" {
+	s.services[m.Instance] = m.Service
+	if m.Service == "slow" {
 		s.slow = append(s.slow, m.Instance)
 		return
 	}
@@ -100,7 +101,8 @@ func TestIdleInstancesAreEvictedLeastRecentlyUsedFirstAndComeBack(t *testing.T) 
 		s.finish()
 	}
 	s.submit("busy")
-	if s.pool.Crowded(s.now); len(s.pool.instances) != 4 {
+	s.pool.Crowded(s.now)
+	if len(s.pool.instances) != 4 {
 		t.Error("an instance was evicted between two calls")
 	}
 	s.now = s.now.Add(minIdle)
@@ -112,7 +114,8 @@ func TestIdleInstancesAreEvictedLeastRecentlyUsedFirstAndComeBack(t *testing.T) 
 		t.Errorf("evicted %v", s.left)
 	}
 	s.submit("b")
-	if s.finish(); len(s.runs) != 1 || s.runs[0].Session != "b" {
+	s.finish()
+	if len(s.runs) != 1 || s.runs[0].Session != "b" {
 		t.Errorf("after its eviction, b's task gave the runs %v", s.runs)
 	}
 }
@@ -122,7 +125,8 @@ func TestATimeoutNeedsNoOtherEventToFire(t *testing.T) {
 	s.attach(&messages.Attach{Session: "s", Policy: &messages.Policy{TimeoutNanos: int64(time.Second)}}, false)
 	s.submit("s")
 	s.now = s.wake
-	if s.decide(); len(s.results["s"]) != 1 || s.results["s"][0].Error == nil {
+	s.decide()
+	if len(s.results["s"]) != 1 || s.results["s"][0].Error == nil {
 		t.Errorf("woken at %v, it gave %v", s.now, s.results["s"])
 	}
 }
@@ -134,7 +138,8 @@ func TestReplacedUpdatesAreKeptOnlyForTasksThatHaveSeenThem(t *testing.T) {
 		if err := s.pool.Update("s", &messages.Update{Version: version, Replace: true, Data: &messages.Data{Inline: fmt.Append(nil, version)}}); err != nil {
 			t.Fatal(err)
 		}
-		if s.submit("s"); len(s.freed) != max(int(version)-2, 0) {
+		s.submit("s")
+		if len(s.freed) != max(int(version)-2, 0) {
 			t.Fatalf("with tasks at versions %d and %d, it has freed %v", version-1, version, s.freed)
 		}
 		if version > 1 {
@@ -173,7 +178,8 @@ func TestAnEnterThatWaitsOnTheGridLetsOthersRunAfterACrash(t *testing.T) {
 		t.Fatal("a task ran beside a suspect enter")
 	}
 	s.pool.Prepared(&messages.Prepared{Instance: s.slow[0], Waits: true}, s.now)
-	if s.decide(); len(s.runs) != 1 {
+	s.decide()
+	if len(s.runs) != 1 {
 		t.Error("the task that it waits for does not run")
 	}
 }

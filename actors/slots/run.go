@@ -138,7 +138,8 @@ func (p *Pool) Logs(m *messages.Logs, now time.Time) {
 		return
 	}
 	t, lines := r.tenant, m.Lines
-	if t.droppedLines += m.Dropped; t.unreceived >= resultCredit {
+	t.droppedLines += m.Dropped
+	if t.unreceived >= resultCredit {
 		t.droppedLines += int64(len(lines))
 		return
 	}

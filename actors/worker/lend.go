@@ -23,7 +23,8 @@ func (r *run) lend(task context.Context) (resume func()) {
 	if task.Err() != nil { // the task has returned, or is about to
 		return func() {}
 	}
-	if r.waits++; !r.lent {
+	r.waits++
+	if !r.lent {
 		r.vacate()
 	}
 	return func() {
@@ -54,7 +55,8 @@ func (r *run) vacate() {
 func (r *run) askForSlot() <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.waits--; r.waits > 0 || !r.lent || r.finished {
+	r.waits--
+	if r.waits > 0 || !r.lent || r.finished {
 		return nil
 	}
 	if r.granted == nil {

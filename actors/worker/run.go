@@ -85,7 +85,8 @@ func (r *run) Value(key any) any {
 			Session: r.order.Session, Service: r.instance.service, Policy: r.order.Policy, Index: r.current, Attempt: int(r.attempts) + 1,
 			Common: r.data.common, Updates: r.data.updates,
 		})
-		if r.scope.Store(s); r.finished {
+		r.scope.Store(s)
+		if r.finished {
 			_ = s.end() // it owns nothing yet
 		}
 	}
@@ -207,7 +208,8 @@ func (r *run) finish() {
 	defer r.mu.Unlock()
 	if !r.finished {
 		r.add(outcome{failure: errGoexit})
-		if r.finished = true; !r.relieved {
+		r.finished = true
+		if !r.relieved {
 			go r.slot.read()
 		}
 	}
@@ -215,7 +217,8 @@ func (r *run) finish() {
 	if dropped := r.droppedLines.Swap(0); dropped > 0 {
 		r.slot.link.Send(messages.Frame{Body: &messages.Logs{Number: r.number, Dropped: dropped}})
 	}
-	if r.report(nil, true); r.relieved {
+	r.report(nil, true)
+	if r.relieved {
 		r.slot.worker.lent.Delete(r.number)
 	}
 }

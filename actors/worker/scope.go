@@ -46,7 +46,8 @@ func (c *closer) get(create func() io.Closer) io.Closer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.made == nil {
-		if c.made = create(); c.closed {
+		c.made = create()
+		if c.closed {
 			_ = c.made.Close() // it has done nothing yet
 		}
 	}
@@ -91,7 +92,8 @@ func (s *scope) Lend() (resume func()) {
 
 func (s *scope) Logger() hclog.Logger {
 	s.logOnce.Do(func() {
-		if s.log = s.worker.log; s.run != nil {
+		s.log = s.worker.log
+		if s.run != nil {
 			log := hclog.NewInterceptLogger(&hclog.LoggerOptions{
 				Level: s.worker.taskLogLevel(), Output: io.Discard, Exclude: func(hclog.Level, string, ...any) bool { return true },
 			})

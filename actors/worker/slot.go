@@ -43,7 +43,8 @@ func (s *slot) handle(frame messages.Frame) error {
 	}
 	s.early = nil
 	s.mu.Unlock()
-	if r.execute(); r.relieved { // nothing sets that once the run has finished
+	r.execute()
+	if r.relieved { // nothing sets that once the run has finished
 		return transport.ErrRelieved
 	}
 	return nil

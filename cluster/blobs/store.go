@@ -101,7 +101,8 @@ func (b *Blob) Release(linger time.Duration) {
 		b.expiry = time.AfterFunc(linger, func() { b.Release(0) })
 		return
 	}
-	if b.holders--; b.holders > 0 {
+	b.holders--
+	if b.holders > 0 {
 		return
 	}
 	delete(s.blobs, b.id)

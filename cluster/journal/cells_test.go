@@ -58,7 +58,8 @@ func TestCellsAreAMapThatSnapshotsKeepAndRepeatsLeaveAlone(t *testing.T) {
 		got, prefix := map[string]string{}, text(0).Draw(t, "prefix")
 		maps.DeleteFunc(want, func(key, _ string) bool { return !strings.HasPrefix(key, string(prefix)) })
 		must(r.scanCells(shardID, prefix, func(key, value []byte) error {
-			if got[string(key)] = string(value); check(r.get(cellKey(shardID, key))) == nil {
+			got[string(key)] = string(value)
+			if check(r.get(cellKey(shardID, key))) == nil {
 				t.Errorf("cell %q is only in the scan", key)
 			}
 			return nil

@@ -46,7 +46,8 @@ func nextChange(members []member, self string, wanted int) (change, bool) {
 	var voters, healthy int
 	var spare, dead, surplus string
 	for _, m := range members {
-		if m.healthy = m.healthy && !m.draining; m.healthy {
+		m.healthy = m.healthy && !m.draining
+		if m.healthy {
 			healthy++
 		}
 		if m.voter {

@@ -91,7 +91,8 @@ func TestATypeLivesOnTheNodesThatDefineIt(t *testing.T) {
 	if e := table.Type("counter"); len(e.Stores) != 1 || e.Shards[0].Owner != 0 {
 		t.Errorf("with its node down: %v, %v", e.Stores, e.Shards[0])
 	}
-	if table = settle(t, table, []*messages.Presence{presence(1), presence(2, keyless)}); len(table.Type("counter").Stores) != 0 {
+	table = settle(t, table, []*messages.Presence{presence(1), presence(2, keyless)})
+	if len(table.Type("counter").Stores) != 0 {
 		t.Error("a type that nobody defines still reads its streams")
 	}
 }
@@ -132,11 +133,13 @@ func TestANodeThatDrainsHandsItsShardsOverUnlessItIsTheLast(t *testing.T) {
 	first, second := presence(1, counter), presence(2, counter)
 	table := settle(t, &messages.Table{}, []*messages.Presence{first, second})
 	first.Draining = true
-	if table = settle(t, table, []*messages.Presence{first, second}); !slices.Equal(owners(table), []uint64{2}) {
+	table = settle(t, table, []*messages.Presence{first, second})
+	if !slices.Equal(owners(table), []uint64{2}) {
 		t.Errorf("the owners are %v", owners(table))
 	}
 	second.Draining = true
-	if table = settle(t, table, []*messages.Presence{second}); !slices.Equal(owners(table), []uint64{2}) || table.Types[0].Lost != 0 {
+	table = settle(t, table, []*messages.Presence{second})
+	if !slices.Equal(owners(table), []uint64{2}) || table.Types[0].Lost != 0 {
 		t.Errorf("the owners are %v, and %d shards are lost", owners(table), table.Types[0].Lost)
 	}
 }

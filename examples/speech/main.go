@@ -46,7 +46,8 @@ func run(ctx context.Context, c *client.Client) error {
 			return err
 		}
 		fmt.Printf("%s: %s\n", sentence.Location, sentence.Text)
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			break
 		}
 	}

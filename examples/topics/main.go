@@ -39,7 +39,8 @@ func run(ctx context.Context, c *client.Client) error {
 			if err == nil {
 				err = json.NewEncoder(os.Stdout).Encode(report)
 			}
-			if left--; err != nil || left == 0 {
+			left--
+			if err != nil || left == 0 {
 				return err
 			}
 		}

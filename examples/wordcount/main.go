@@ -72,7 +72,8 @@ func emitText(ctx context.Context, c *client.Client, input io.Reader) error {
 			return fmt.Errorf("%.40q is not UTF-8 text; save the file as UTF-8", scanner.Text())
 		}
 		text.Write(scanner.Bytes())
-		if text.WriteByte(' '); text.Len() >= eventBytes || !more {
+		text.WriteByte(' ')
+		if text.Len() >= eventBytes || !more {
 			if err := client.Emit(ctx, c, words.Lines, words.Line{Text: text.String()}); err != nil {
 				return err
 			}

@@ -35,7 +35,8 @@ func takesNull(t reflect.Type) bool {
 // Decode refuses a field that T does not have, since a misspelt one would pass for a zero.
 func (j *JSON[T]) Decode(text []byte) (T, error) {
 	var zero T
-	if text = bytes.TrimSpace(text); string(text) == "null" && !takesNull(reflect.TypeFor[T]()) {
+	text = bytes.TrimSpace(text)
+	if string(text) == "null" && !takesNull(reflect.TypeFor[T]()) {
 		return zero, fmt.Errorf("it is null, and must be of type %s", reflect.TypeFor[T]())
 	}
 	if j.decoder == nil {
@@ -52,7 +53,8 @@ func (j *JSON[T]) Decode(text []byte) (T, error) {
 
 	err := j.decoder.Decode(&j.cell)
 	value := j.cell
-	if j.cell = zero; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || (err == nil && j.decoder.InputOffset() != end) {
+	j.cell = zero
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || (err == nil && j.decoder.InputOffset() != end) {
 		err = errNotOneValue
 	}
 	if err != nil {

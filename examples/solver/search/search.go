@@ -150,7 +150,8 @@ func (s *search) try(moves int64) {
 		}
 	}
 	s.temperature *= cooling
-	if s.best.Moves += moves; s.length < s.best.Length {
+	s.best.Moves += moves
+	if s.length < s.best.Length {
 		s.best.Order, s.best.Length = slices.Clone(s.order), s.length
 	}
 }

@@ -70,7 +70,8 @@ func (c *Counter) Add(_ *actors.Context, w Word) error {
 
 func scanTop(k int, counters iter.Seq2[string, *Counter]) (top []Word) {
 	for word, c := range counters {
-		if top = append(top, Word{word, c.N}); len(top) > 2*k+1000 {
+		top = append(top, Word{word, c.N})
+		if len(top) > 2*k+1000 {
 			top = mergeTop(k, top, nil)
 		}
 	}

@@ -38,7 +38,8 @@ func newConsole(counts func() (done, total int64)) *console {
 	if counts != nil && isatty.IsTerminal(os.Stderr.Fd()) {
 		c.progress = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(50))
 		c.bar = c.progress.AddBar(0, mpb.AppendDecorators(decor.CountersNoUnit("%d / %d tasks  "), decor.Elapsed(decor.ET_STYLE_GO)))
-		if notes = c.progress; isatty.IsTerminal(os.Stdout.Fd()) {
+		notes = c.progress
+		if isatty.IsTerminal(os.Stdout.Fd()) {
 			values = c.progress
 		}
 	}
@@ -50,7 +51,8 @@ func newConsole(counts func() (done, total int64)) *console {
 				running = false
 			case <-time.After(refreshInterval):
 			}
-			if _ = c.flush(); c.bar != nil { // the next value meets the same error
+			_ = c.flush()
+			if c.bar != nil { // the next value meets the same error
 				done, total := counts()
 				c.bar.SetTotal(total, false)
 				c.bar.SetCurrent(done)

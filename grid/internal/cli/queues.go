@@ -123,7 +123,8 @@ func (p *printer) print(_ context.Context, m actors.Message) error {
 		return err
 	}
 	_, p.failure = os.Stdout.Write(append(text, '\n'))
-	if p.left--; p.left == 0 || p.failure != nil {
+	p.left--
+	if p.left == 0 || p.failure != nil {
 		p.stop()
 	}
 	return p.failure

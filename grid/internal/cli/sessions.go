@@ -116,7 +116,8 @@ func printResults(cmd *cobra.Command, c *client.Client, out *console) error {
 		if err == nil {
 			err = out.value(text)
 		}
-		if all++; err != nil {
+		all++
+		if err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,8 @@ func Emit(ctx context.Context, c *client.Client, stream string, input io.Reader)
 	go func() {
 		defer intake.Close()
 		for l := range Lines(input) {
-			if l.Text = intake.Keep(l.Text); !intake.Add(ctx, l, len(l.Text)) {
+			l.Text = intake.Keep(l.Text)
+			if !intake.Add(ctx, l, len(l.Text)) {
 				return
 			}
 		}
@@ -34,7 +35,8 @@ func Emit(ctx context.Context, c *client.Client, stream string, input io.Reader)
 			}
 		}
 		count, err := c.EmitJSON(ctx, stream, texts...)
-		if emitted += count; count < len(lines) && err == nil {
+		emitted += count
+		if count < len(lines) && err == nil {
 			err = lines[count].Err
 		}
 		if err != nil && count < len(lines) {

@@ -91,7 +91,8 @@ func (in *Intake[T]) Batches(ctx context.Context) iter.Seq[[]T] {
 			in.mu.Lock()
 			batch, in.items, in.bytes, closed = in.items, batch[:0], 0, in.closed
 			in.mu.Unlock()
-			if wake(in.room); len(batch) > 0 && !yield(batch) {
+			wake(in.room)
+			if len(batch) > 0 && !yield(batch) {
 				return
 			}
 		}

@@ -30,12 +30,14 @@ func (t *Tasks) All(yield func([]byte) bool) {
 	for l := range Lines(t.Input) {
 		if number := int64(l.Number); l.Err != nil || number != expected {
 			t.mu.Lock()
-			if t.shifts = append(t.shifts, shift{t.count.Load(), number}); l.Err != nil {
+			t.shifts = append(t.shifts, shift{t.count.Load(), number})
+			if l.Err != nil {
 				t.err = &LineError{Line: l.Number, Before: int(t.count.Load()), Done: "tasks before it have run", Err: l.Err}
 			}
 			t.mu.Unlock()
 		}
-		if expected = int64(l.Number) + 1; l.Err != nil || !yield(l.Text) {
+		expected = int64(l.Number) + 1
+		if l.Err != nil || !yield(l.Text) {
 			return
 		}
 		t.count.Add(1)

@@ -46,7 +46,8 @@ func (c *costly[T]) get(ctx context.Context, group *sync.WaitGroup, read func(co
 			value, pause, err := read(ctx)
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if c.running, c.due, c.err = false, time.Now().Add(pause), err; err == nil {
+			c.running, c.due, c.err = false, time.Now().Add(pause), err
+			if err == nil {
 				c.value = value
 			}
 		})
@@ -70,7 +71,8 @@ func (m *Monitor) readLetters(ctx context.Context) (Letters, time.Duration, erro
 	letters, bytes := Letters{At: time.Now(), Total: total}, 0
 	for _, l := range slices.Backward(all) {
 		const overhead = 100
-		if bytes += overhead + len(l.Event) + len(l.Error) + len(l.Stack); len(letters.Latest) < shownLetters {
+		bytes += overhead + len(l.Event) + len(l.Error) + len(l.Stack)
+		if len(letters.Latest) < shownLetters {
 			letters.Latest = append(letters.Latest, Letter{
 				ID: l.ID, At: l.At, PE: clip(l.PE), Key: clip(l.Key), Stream: clip(l.Stream), Queue: clip(l.Queue), Procedure: clip(l.Procedure),
 				Event: clip(string(l.Event)), Error: clip(l.Error), Stack: messages.Clip(l.Stack, 8<<10),

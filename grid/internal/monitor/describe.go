@@ -48,7 +48,8 @@ func (t *trend) describeNodes(s *Snapshot, found *survey) {
 	// A name and an address can come twice: the living node first, and then one that it has replaced.
 	reports := map[[2]string]report{}
 	for _, r := range found.reports {
-		if reports[[2]string{r.member.Name, r.member.Address}] = r; r.member.Name == found.self {
+		reports[[2]string{r.member.Name, r.member.Address}] = r
+		if r.member.Name == found.self {
 			s.own = r.Inspection
 		}
 	}
@@ -59,7 +60,8 @@ func (t *trend) describeNodes(s *Snapshot, found *survey) {
 		if living {
 			s.Slots += node.Slots
 		}
-		if node.Silent = living && (r.Inspection == nil || len(r.Sessions.GetSilent()) > 0); node.Silent {
+		node.Silent = living && (r.Inspection == nil || len(r.Sessions.GetSilent()) > 0)
+		if node.Silent {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("node %s has not answered in time, so its sessions and PEs may be missing", node.Name))
 		} else if living {
 			t.describeNode(&node, r)

@@ -47,7 +47,8 @@ func TestRatesAndBacklogFollowTheCounts(t *testing.T) {
 	if want := (demand{sessions: 1, waiting: 68, running: 2, seconds: 34}); s.services["x"] != want {
 		t.Errorf("demand is %+v, want %+v", s.services["x"], want)
 	}
-	if s = trend.describe(surveyOf(3, working(30, 5))); s.EventRate != 0 {
+	s = trend.describe(surveyOf(3, working(30, 5)))
+	if s.EventRate != 0 {
 		t.Errorf("after a worker's restart the rate is %v", s.EventRate)
 	}
 }
@@ -69,7 +70,8 @@ func TestCostlyReadRunsSeldomAndKeepsItsLastAnswer(t *testing.T) {
 		var group sync.WaitGroup
 		reads := 0
 		read := func(ctx context.Context) (int, time.Duration, error) {
-			if reads++; reads > 1 {
+			reads++
+			if reads > 1 {
 				<-ctx.Done()
 			}
 			return reads, time.Minute, ctx.Err()

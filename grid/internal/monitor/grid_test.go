@@ -43,7 +43,8 @@ var (
 	})
 	stream  = actors.NewStream[string]("keys")
 	tallies = actors.NewPE(hostile("pe"), actors.On(stream, func(key string) string { return key }, func(t *tally, _ *actors.Context, key string) error {
-		if t.N++; key == hostile("key") {
+		t.N++
+		if key == hostile("key") {
 			return errors.New(hostile("error"))
 		}
 		return nil

@@ -73,7 +73,8 @@ func (out sink) work(s *Snapshot) {
 func (out sink) grid(s *Snapshot) {
 	states, silent := map[string]int{"alive": 0, "draining": 0, "dead": 0, "left": 0}, 0
 	for _, node := range s.Nodes {
-		if states[node.State]++; node.Silent {
+		states[node.State]++
+		if node.Silent {
 			silent++
 		}
 	}

@@ -42,7 +42,8 @@ func (s *supervisor) Receive(ctx actor.Context) {
 			s.spawn(ctx, m.Who.Id)
 			return
 		}
-		if delete(s.standing, m.Who.Id); len(s.standing) == 0 {
+		delete(s.standing, m.Who.Id)
+		if len(s.standing) == 0 {
 			close(s.stopped)
 		}
 	}

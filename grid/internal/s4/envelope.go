@@ -47,7 +47,8 @@ func parseEnvelope(frame []byte) (e envelope) {
 		}
 		return true
 	})
-	if e.object = withoutMark(object.Str); object.IsObject() {
+	e.object = withoutMark(object.Str)
+	if object.IsObject() {
 		e.object = object.Raw
 	}
 	switch e.keyless = keys.Type == gjson.Null; {
@@ -79,7 +80,8 @@ func checkKeys(keys, object gjson.Result) (err error) {
 	fields := 0
 	keys.ForEach(func(_, path gjson.Result) bool {
 		err = nil
-		if fields += 1 + strings.Count(path.Str, "/"); fields > maxKeyFields {
+		fields += 1 + strings.Count(path.Str, "/")
+		if fields > maxKeyFields {
 			err = fmt.Errorf("its keys name more than %d fields", maxKeyFields)
 		} else if !reaches(object, path.Str) {
 			err = fmt.Errorf("its key %.200q is missing or null", path.Str)
@@ -159,7 +161,8 @@ func withoutNulls(text []byte, value gjson.Result, depth int) []byte {
 		if !empty {
 			text = append(text, ',')
 		}
-		if empty = false; object {
+		empty = false
+		if object {
 			text = append(append(text, name.Raw...), ':')
 		}
 		text = withoutNulls(text, member, depth+1)

@@ -88,9 +88,11 @@ func (a *Adapter) adjustFeed(name string, stream client.StreamType) *feed {
 func (a *Adapter) runFeed(ctx context.Context, f *feed, stream, class string) {
 	defer f.stop()
 	events, err := a.clients.Shared.SubscribeJSON(ctx, stream)
-	if close(f.ready); err == nil {
+	close(f.ready)
+	if err == nil {
 		for event, failure := range events {
-			if err = failure; err == nil {
+			err = failure
+			if err == nil {
 				a.broadcast(stream, outbound(stream, class, event))
 			}
 		}

@@ -15,7 +15,8 @@ func (l *lab) greeting(t *testing.T) {
 	for i := range greetings {
 		d := dial(t, l.port)
 		d.write("")
-		if greetings[i] = d.read(); len(greetings[i]) != 117 || !want.MatchString(greetings[i]) {
+		greetings[i] = d.read()
+		if len(greetings[i]) != 117 || !want.MatchString(greetings[i]) {
 			t.Errorf("got %q", greetings[i])
 		}
 		d.wantEnd()
@@ -90,7 +91,8 @@ func (l *lab) readModes(t *testing.T) {
 		for range want {
 			got = append(got, d.receive().Stream)
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -136,7 +138,8 @@ func (l *lab) binding(t *testing.T) {
 		d.send("Notes", noteClass, "\r\n", keyed)
 		d.send("Notes", noteClass, c[0], keyed, `"unknown":[1]`)
 		m := d.receive()
-		if wantJSON(t, m.Object, c[1]); m.Stream != "Left" || m.Class != noteClass {
+		wantJSON(t, m.Object, c[1])
+		if m.Stream != "Left" || m.Class != noteClass {
 			t.Errorf("got %+v", m)
 		}
 	}

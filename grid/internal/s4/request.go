@@ -78,7 +78,8 @@ func parseRequest(e envelope, requester string) (*request, error) {
 func listOf(object gjson.Result, name string) ([]string, error) {
 	list := []string{}
 	for item := range texts(object.Get(name)) {
-		if list = append(list, item); len(list) > maxItems {
+		list = append(list, item)
+		if len(list) > maxItems {
 			return nil, fmt.Errorf("the request's %s has more than %d items", name, maxItems)
 		}
 	}
@@ -97,7 +98,8 @@ func (s *session) answer(e envelope, catalog client.Catalog) error {
 			continue
 		}
 		ask := s.askPrototypes
-		if answered = true; r.Target != nil {
+		answered = true
+		if r.Target != nil {
 			ask = s.askPE
 		}
 		responses, failure := ask(pe, r)

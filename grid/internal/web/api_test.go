@@ -48,7 +48,8 @@ var (
 	amounts = actors.NewStream[amount]("amounts")
 	sums    = actors.NewStream[amount]("sums").Public()
 	totals  = actors.NewPE("total", actors.On(amounts, func(a amount) string { return a.Key }, func(t *total, ctx *actors.Context, a amount) error {
-		if t.Sum += a.N; a.Key == "public" {
+		t.Sum += a.N
+		if a.Key == "public" {
 			sums.Emit(ctx, amount{a.Key, t.Sum})
 		}
 		return nil
@@ -57,7 +58,8 @@ var (
 		actors.NewService("add", func(_ context.Context, base int64) (*adder, error) { return &adder{base}, nil }),
 		actors.NewFunc("pad", func(_ context.Context, n int) (string, error) { return strings.Repeat("x", n), nil }),
 		actors.NewMethod(totals, "add", func(t *total, _ *actors.Context, a amount) (int64, error) {
-			if t.Sum += a.N; t.Sum < 0 {
+			t.Sum += a.N
+			if t.Sum < 0 {
 				return 0, errors.New("it would be negative")
 			}
 			return t.Sum, nil
@@ -173,7 +175,8 @@ func (a api) routes() {
 		served = append(served, string(m[1]))
 	}
 	slices.Sort(described)
-	if slices.Sort(served); len(served) == 0 || !slices.Equal(described, served) {
+	slices.Sort(served)
+	if len(served) == 0 || !slices.Equal(described, served) {
 		a.Fatalf("described: %q\nserved:    %q", described, served)
 	}
 	for _, route := range described {

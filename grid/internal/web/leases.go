@@ -62,7 +62,8 @@ func (l *leases[T]) use(id string) (value T, done func(), err error) {
 	return held.value, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if held.users--; held.users == 0 && l.held[id] == held {
+		held.users--
+		if held.users == 0 && l.held[id] == held {
 			held.expiry.Reset(l.life)
 		}
 	}, nil

@@ -21,7 +21,8 @@ func TestALeaseEndsOnlyAfterItsLifeWithoutARequest(t *testing.T) {
 		_, done, _ := l.use(id)
 		time.Sleep(time.Hour)
 		done()
-		if time.Sleep(59 * time.Second); closes.Load() != 0 {
+		time.Sleep(59 * time.Second)
+		if closes.Load() != 0 {
 			t.Fatal("it has ended early")
 		}
 		time.Sleep(2 * time.Second)

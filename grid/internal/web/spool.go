@@ -56,7 +56,8 @@ func (s *spool) Write(p []byte) (n int, err error) {
 		return 0, s.err
 	}
 	if s.read == s.written {
-		if s.read, s.written = 0, 0; s.memory.Len() < spoolMemory {
+		s.read, s.written = 0, 0
+		if s.memory.Len() < spoolMemory {
 			return s.memory.Write(p)
 		}
 	}
@@ -83,7 +84,8 @@ func (s *spool) Read(p []byte) (int, error) {
 		return 0, s.err
 	}
 	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.written-s.read)], s.read)
-	if s.read += int64(n); s.read == s.written {
+	s.read += int64(n)
+	if s.read == s.written {
 		s.changed.Broadcast()
 	}
 	return n, err
