@@ -23,6 +23,8 @@ const (
 	avoidTime = 500 * time.Millisecond
 	minWake   = 5 * time.Millisecond
 	maxWake   = 200 * time.Millisecond
+	// A session that only waits looks for new nodes less and less often, since thousands may wait at once.
+	maxPatientWake = 2 * time.Second
 )
 
 // affinity is what a session knows for weighing its backlog against a cold node.
@@ -30,6 +32,8 @@ type affinity struct {
 	rewarm     []string // names of nodes that were warm in an earlier generation
 	enterTime  time.Duration
 	progressed time.Time // when a task last finished, or none was assigned
+	// stalled is since when tasks have waited without a report from any host.
+	stalled time.Time
 
 	// saturated sums the time for which tasks have waited with no slot vacant.
 	saturated      time.Duration
@@ -92,8 +96,10 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 		s.hostlessSince = time.Time{}
 	}
 	if waiting == 0 {
+		s.stalled = time.Time{}
 		return time.Time{}, nil
 	}
+	s.stalled = earlier(s.stalled, now)
 
 	taskTime, warmingTime := s.taskTime(now), s.warmingTime()
 	for _, node := range nodes {
@@ -109,10 +115,10 @@ func (s *Session) widen(nodes []Node, now time.Time) (wake time.Time, err error)
 		}
 	}
 	if !anyWarm && !anyWarming {
-		err = s.checkHostless(now)
+		return now.Add(maxWake), s.checkHostless(now)
 	}
 	if !anyWarm || (unserved == waiting && len(s.hosts) >= len(nodes)) { // only a change of nodes can matter
-		return now.Add(maxWake), err
+		return now.Add(min(max(now.Sub(s.stalled)/2, maxWake), maxPatientWake)), nil
 	}
 	return now.Add(min(max(now.Sub(s.progressed)/4, minWake), maxWake)), nil
 }

@@ -41,7 +41,7 @@ func (s *modelSession) submitVaried(count int, mean time.Duration) {
 	s.submitAll(tasks...)
 }
 
-func TestOneSessionKeepsAHundredThousandSlotsBusy(t *testing.T) {
+func TestScaleOneSessionKeepsAHundredThousandSlotsBusy(t *testing.T) {
 	const slotsEach, tasksPerSlot, length = 100, 5, time.Second
 	atTenTimes(t, 100, func(nodes int) {
 		w := newWorld(t, 1, nodes, slotsEach)
@@ -57,7 +57,7 @@ func TestOneSessionKeepsAHundredThousandSlotsBusy(t *testing.T) {
 	})
 }
 
-func TestSessionsOnAThousandNodesSurviveTheLossOfATenth(t *testing.T) {
+func TestScaleSessionsOnAThousandNodesSurviveTheLossOfATenth(t *testing.T) {
 	const slotsEach, sessions, length = 100, 10, time.Second
 	atTenTimes(t, 100, func(nodes int) {
 		w := newWorld(t, 1, nodes, slotsEach)
@@ -80,7 +80,7 @@ func TestSessionsOnAThousandNodesSurviveTheLossOfATenth(t *testing.T) {
 	})
 }
 
-func TestAPoolsCostGrowsNoFasterThanItsSessions(t *testing.T) {
+func TestScaleAPoolsCostGrowsNoFasterThanItsSessions(t *testing.T) {
 	atTenTimes(t, 2000, func(sessions int) {
 		w, open := newWorld(t, 1, 1, 8), sessions
 		for i := range sessions {

@@ -184,6 +184,7 @@ func (s *Session) Received(bytes int64) {
 // Report takes news from a node's slot pool.
 func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 	h := s.host(node)
+	s.stalled = time.Time{}
 	s.held += report.Held - uint32(h.held)
 	h.share, h.held = int64(report.Share), int64(report.Held)
 	if !h.warm || len(report.Results) > 0 {

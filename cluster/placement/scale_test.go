@@ -11,7 +11,7 @@ import (
 )
 
 // The least time of many runs is what a run costs when nothing else disturbs it.
-func TestPlacingCostsNoMoreANodeAmongAThousand(t *testing.T) {
+func TestScalePlacingCostsNoMoreANodeAmongAThousand(t *testing.T) {
 	keyless := &messages.ElementSignature{Name: "keyless", Inputs: []*messages.ElementSignature_Input{{Keyless: true}}}
 	types := []*messages.ElementSignature{counter, keyless, {Name: "sessions", Native: true}, {Name: "queues", Native: true}}
 	costs := map[int]time.Duration{}
