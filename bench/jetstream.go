@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -17,26 +17,33 @@ func (l *lab) jetStream(ctx context.Context) (jetstream.JetStream, error) {
 	if l.stream != nil {
 		return l.stream, nil
 	}
-	var routes, servers []string
+	var routes, links, servers []string
 	for range 3 {
 		route, err := freeAddress()
 		if err != nil {
 			return nil, err
 		}
-		routes = append(routes, "nats://"+route)
+		link, err := l.linkTo(route)
+		if err != nil {
+			return nil, err
+		}
+		routes, links = append(routes, route), append(links, link)
 	}
 	for i, route := range routes {
-		address, err := l.startServer("nats-server", filepath.Join(l.dir, "jetstream"+strconv.Itoa(i)), route, strings.Join(routes, ","))
+		folder := filepath.Join(l.dir, "jetstream"+strconv.Itoa(i))
+		address, err := l.startServer("nats-server", folder, route, links[i], "nats://"+strings.Join(links, ",nats://"))
+		if err == nil {
+			address, err = l.linkTo(address)
+		}
 		if err != nil {
 			return nil, err
 		}
 		servers = append(servers, address)
 	}
 	connect := func(address string) error {
-		conn, err := nats.Connect(address)
+		conn, err := l.dialNATS(address)
 		if err == nil {
-			l.undo = append(l.undo, conn.Close)
-			l.stream, err = jetstream.New(conn, jetstream.WithPublishAsyncMaxPending(2*natsWindow))
+			l.stream, err = jetstream.New(conn, jetstream.WithPublishAsyncMaxPending(2*l.widened(natsWindow)))
 		}
 		return err
 	}
@@ -59,13 +66,25 @@ func (l *lab) jetStream(ctx context.Context) (jetstream.JetStream, error) {
 	return l.stream, err
 }
 
+func jetStreamKeys(count, window int) trial {
+	return jetStreamRate(count, window, func(i int) []byte { return []byte(scattered(i, fewKeys)) })
+}
+
+func jetStreamBytes(size, count int) trial {
+	return jetStreamRate(count, windowFor(size), newNumbered(size).at)
+}
+
 // jetStreamRate is the acknowledged publications a second with a window of them in flight.
-func jetStreamRate(count, window int) trial {
+func jetStreamRate(count, window int, payload func(int) []byte) trial {
 	return func(ctx context.Context, l *lab) (float64, error) {
 		stream, err := l.jetStream(ctx)
 		if err != nil {
 			return 0, err
 		}
+		ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("acknowledgements are missing"))
+		defer cancel()
+		window := min(l.widened(window), count)
+		keyNames()
 		futures := make([]jetstream.PubAckFuture, window)
 		began := time.Now()
 		for i := range count + window {
@@ -75,11 +94,11 @@ func jetStreamRate(count, window int) trial {
 				case err := <-futures[i%window].Err():
 					return 0, err
 				case <-ctx.Done():
-					return 0, ctx.Err()
+					return 0, context.Cause(ctx)
 				}
 			}
 			if i < count {
-				if futures[i%window], err = stream.PublishAsync("e", []byte(scattered(i, fewKeys))); err != nil {
+				if futures[i%window], err = stream.PublishAsync("e", payload(i)); err != nil {
 					return 0, err
 				}
 			}

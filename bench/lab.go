@@ -22,14 +22,17 @@ const elementsVariable = "BENCH_ELEMENTS"
 
 // lab owns the processes and files of one row.
 type lab struct {
-	dir  string
-	undo []func()
+	dir    string
+	undo   []func()
+	delay  time.Duration // of each link, each way
+	python *pythonPeer   // outlives the lab
 
 	client   *client.Client
 	nodes    []*exec.Cmd
 	first    string // the first node's address
 	http, s4 string // and its other ports
-	elements bool   // the nodes host the PE types, and not the services
+	elements string // which of elementTypes the nodes host in place of the services
+	crowd    []*client.Client
 	nats     *nats.Conn
 	stream   jetstream.JetStream
 	remote   *protoActors
@@ -102,19 +105,23 @@ func eventually(try func() error) (err error) {
 
 // grid returns a client of the first of some one-slot nodes, starting them on first use.
 func (l *lab) grid(ctx context.Context, nodes int) (*client.Client, error) {
-	var env []string
-	if l.elements {
-		env = []string{elementsVariable + "=1"}
-	}
+	env := []string{elementsVariable + "=" + l.elements}
 	for i := len(l.nodes); i < nodes; i++ {
 		address, err := freeAddress()
 		if err != nil {
 			return nil, err
 		}
+		advertised, err := l.linkTo(address)
+		if err != nil {
+			return nil, err
+		}
 		name := "node" + strconv.Itoa(i)
-		args := []string{"node", "--listen", address, "--name", name, "--slots", "1", "--keys", l.dir, "--data", filepath.Join(l.dir, name), "--log-level", "error"}
+		args := []string{
+			"node", "--listen", address, "--advertise", advertised, "--name", name, "--slots", "1",
+			"--keys", l.dir, "--data", filepath.Join(l.dir, name), "--log-level", "error",
+		}
 		if i == 0 {
-			l.first = address
+			l.first = advertised
 			if l.http, err = freeAddress(); err == nil {
 				l.s4, err = freeAddress()
 			}
@@ -137,14 +144,21 @@ func (l *lab) grid(ctx context.Context, nodes int) (*client.Client, error) {
 	return l.client, nil
 }
 
+// dial returns one more client of the first node.
+func (l *lab) dial(ctx context.Context) (*client.Client, error) {
+	c, err := client.Dial(ctx, l.first, client.Keys(l.dir))
+	if err == nil {
+		l.undo = append(l.undo, func() { _ = c.Close() })
+	}
+	return c, err
+}
+
 func (l *lab) awaitNodes(ctx context.Context, want int) error {
 	if l.client == nil {
-		c, err := client.Dial(ctx, l.first, client.Keys(l.dir))
-		if err != nil {
+		var err error
+		if l.client, err = l.dial(ctx); err != nil {
 			return err
 		}
-		l.client = c
-		l.undo = append(l.undo, func() { _ = c.Close() })
 	}
 	status, err := l.client.Status(ctx)
 	if err == nil && len(status.Nodes) < want {
@@ -153,11 +167,15 @@ func (l *lab) awaitNodes(ctx context.Context, want int) error {
 	return err
 }
 
-// awaitVoters waits until the journal of three nodes would outlive one.
-func (l *lab) awaitVoters(ctx context.Context) error {
-	return eventually(func() error {
-		status, err := l.client.Status(ctx)
-		if err == nil && status.Tolerates < 1 {
+// settledGrid is grid, once the journal has all the voters that so many nodes give it.
+func (l *lab) settledGrid(ctx context.Context, nodes int) (*client.Client, error) {
+	c, err := l.grid(ctx, nodes)
+	if err != nil {
+		return nil, err
+	}
+	return c, eventually(func() error {
+		status, err := c.Status(ctx)
+		if err == nil && status.Tolerates < (nodes-1)/2 {
 			err = fmt.Errorf("the grid has not settled: %+v", status)
 		}
 		return err

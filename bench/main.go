@@ -6,8 +6,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -15,6 +17,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/actorgrid/actorgrid/grid"
 )
@@ -22,8 +25,8 @@ import (
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) > 1 {
-		if os.Getenv(elementsVariable) != "" {
-			grid.Main(volatile.Volatile(), durable.PE)
+		if types := elementTypes[os.Getenv(elementsVariable)]; types != nil {
+			grid.Main(types...)
 		}
 		if serve := roles[os.Args[1]]; serve != nil {
 			log.Fatal(serve(os.Args[2:]))
@@ -32,11 +35,12 @@ func main() {
 			grid.Main(definitions...)
 		}
 	}
-	names := flag.String("rows", "", "comma-separated rows to run (default: all)")
+	names := flag.String("rows", "", "comma-separated rows or groups of rows to run (default: all)")
 	rounds := flag.Int("rounds", 5, "rounds of each row")
 	alone := flag.Bool("alone", false, "run only our side of the first row, to profile it")
+	python := flag.String("python", os.Getenv("BENCH_PYTHON"), "a Python that has Ray, Dask and NumPy (default: $BENCH_PYTHON; without one their rows are skipped)")
 	flag.Parse()
-	if err := run(*names, max(*rounds, 1), *alone); err != nil {
+	if err := run(*names, *python, max(*rounds, 1), *alone); err != nil {
 		log.Fatalf("bench: %v", err)
 	}
 }
@@ -47,34 +51,57 @@ var roles = map[string]func(args []string) error{
 	"nats-worker": workForNATS,
 	"protoactor":  serveProtoActor,
 	"tls-sink":    sinkTLS,
+	"slow-link":   serveSlowLink,
+	"confined":    runConfined,
 }
 
-func run(names string, rounds int, alone bool) error {
+// run goes on after a row has failed, so that a long run keeps its other figures.
+func run(names, interpreter string, rounds int, alone bool) error {
 	chosen, err := choose(names)
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if alone {
+		chosen = []row{{name: chosen[0].name, unit: chosen[0].unit, ours: chosen[0].ours, delay: chosen[0].delay}}
+	}
+	python := &pythonPeer{interpreter: interpreter}
+	defer python.stop()
 
 	printHeading()
-	var results []result
-	if alone {
-		chosen = []row{{name: chosen[0].name, unit: chosen[0].unit, ours: chosen[0].ours}}
-	}
+	results := []result{}
+	var failures []error
 	for _, r := range chosen {
-		outcome, err := r.measure(ctx, rounds)
+		if ctx.Err() != nil {
+			break
+		}
+		if err := python.switchTo(r.python); err != nil {
+			fmt.Printf("%-*s skipped: %v\n", nameWidth, r.name, err)
+			continue
+		}
+		outcome, err := r.measure(ctx, rounds, python)
 		if err != nil {
-			return fmt.Errorf("row %s: %w", r.name, err)
+			fmt.Printf("%-*s FAILED: %v\n", nameWidth, r.name, err)
+			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
+			continue
 		}
 		outcome.print(r)
 		results = append(results, outcome)
 	}
+	return errors.Join(errors.Join(failures...), ctx.Err(), save(results))
+}
+
+func save(results []result) error {
 	encoded, err := json.MarshalIndent(results, "", "  ")
 	if err != nil {
 		return err
 	}
-	return os.WriteFile("out/results.json", append(encoded, '\n'), 0o644)
+	err = os.WriteFile("out/results.json", append(encoded, '\n'), 0o644)
+	if curves := sweepCurves(results); err == nil && len(curves) > 0 {
+		err = os.WriteFile("out/efficiency.svg", plot(curves), 0o644)
+	}
+	return err
 }
 
 // choose also takes the rows that elaborate on a named one, such as latency-p99.
@@ -93,8 +120,9 @@ func choose(names string) ([]row, error) {
 		if len(chosen) == before {
 			var known []string
 			for _, r := range rows {
-				known = append(known, r.name)
+				known = append(known, cmp.Or(r.detailOf, r.name), r.name)
 			}
+			slices.Sort(known)
 			return nil, fmt.Errorf("no row %q (there are: %s)", name, strings.Join(slices.Compact(known), ", "))
 		}
 	}

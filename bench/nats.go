@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -18,10 +17,13 @@ import (
 // NATS at its best: no TLS, a queue group, one-processor workers, one inbox, a deep window.
 const (
 	natsWindow      = 4096
-	natsWindowBytes = 32 << 20 // past 64 MiB the server drops a subscriber as slow
+	natsWindowBytes = 32 << 20 // past 64 MiB a client drops messages, by default
 )
 
-// tradeCodec is the one use of an inner package here, so that NATS carries the very same bytes.
+// windowFor leaves each of two workers a payload to work on and one on its way, however large they are.
+func windowFor(size int) int { return max(4, min(natsWindow, natsWindowBytes/max(size, 1))) }
+
+// The codec is the one inner package used here, so that the peers carry the very same bytes.
 var tradeCodec, _ = codec.For[trade]()
 
 func serveNATS(args []string) error {
@@ -29,12 +31,12 @@ func serveNATS(args []string) error {
 	if err != nil {
 		return err
 	}
-	options := &server.Options{Host: address.Addr().String(), Port: int(address.Port()), MaxPayload: 2 << 20, NoSigs: true}
-	if len(args) > 1 { // JetStream's folder, this server's route, and all routes
+	options := &server.Options{Host: address.Addr().String(), Port: int(address.Port()), MaxPayload: 17 << 20, MaxPending: 256 << 20, NoSigs: true}
+	if len(args) > 1 { // JetStream's folder, this server's route, the link to that, and the links to all routes
 		options.JetStream, options.StoreDir, options.ServerName = true, args[1], filepath.Base(args[1])
-		options.Routes = server.RoutesFromStr(args[3])
-		route := netip.MustParseAddrPort(strings.TrimPrefix(args[2], "nats://"))
-		options.Cluster = server.ClusterOpts{Name: "bench", Host: route.Addr().String(), Port: int(route.Port())}
+		options.Routes = server.RoutesFromStr(args[4])
+		route := netip.MustParseAddrPort(args[2])
+		options.Cluster = server.ClusterOpts{Name: "bench", Host: route.Addr().String(), Port: int(route.Port()), Advertise: args[3]}
 	}
 	s, err := server.NewServer(options)
 	if err != nil {
@@ -61,7 +63,7 @@ func workForNATS(args []string) error {
 		},
 	}
 	for subject, do := range work {
-		if _, err := conn.QueueSubscribe(subject, "workers", func(m *nats.Msg) { _ = m.Respond(do(m.Data)) }); err != nil {
+		if _, err := unlimited(conn.QueueSubscribe(subject, "workers", func(m *nats.Msg) { _ = m.Respond(do(m.Data)) })); err != nil {
 			return err
 		}
 	}
@@ -71,7 +73,23 @@ func workForNATS(args []string) error {
 	select {}
 }
 
-// natsConn returns a client of a server with two workers, starting them on first use.
+// unlimited lets a subscription hold a whole window, of any size.
+func unlimited(s *nats.Subscription, err error) (*nats.Subscription, error) {
+	if err != nil {
+		return nil, err
+	}
+	return s, s.SetPendingLimits(-1, -1)
+}
+
+func (l *lab) dialNATS(address string) (*nats.Conn, error) {
+	conn, err := nats.Connect(address)
+	if err == nil {
+		l.undo = append(l.undo, conn.Close)
+	}
+	return conn, err
+}
+
+// natsConn returns a client of a server with two workers, starting them on first use. The workers' links are never delayed.
 func (l *lab) natsConn() (*nats.Conn, error) {
 	if l.nats != nil {
 		return l.nats, nil
@@ -80,10 +98,13 @@ func (l *lab) natsConn() (*nats.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.nats, err = nats.Connect(address); err != nil {
+	link, err := l.linkTo(address)
+	if err != nil {
 		return nil, err
 	}
-	l.undo = append(l.undo, l.nats.Close)
+	if l.nats, err = l.dialNATS(link); err != nil {
+		return nil, err
+	}
 	for _, name := range []string{"a", "b"} {
 		if _, err := l.start([]string{"GOMAXPROCS=1"}, "nats-worker", address, name); err != nil {
 			return nil, err
@@ -109,15 +130,16 @@ func natsRate(subject string, count, window int, input func(int) []byte, index f
 		defer fail(nil)
 		defer time.AfterFunc(time.Minute, func() { fail(errors.New("replies are missing")) }).Stop()
 
+		window := l.widened(window)
 		inFlight, seen, inbox := make(chan struct{}, window), make([]bool, count), "r"
-		replies, err := conn.Subscribe(inbox, func(m *nats.Msg) {
+		replies, err := unlimited(conn.Subscribe(inbox, func(m *nats.Msg) {
 			if i := index(m.Data); i < 0 || i >= count || seen[i] {
 				fail(errWrongResult)
 			} else {
 				seen[i] = true
 			}
 			<-inFlight
-		})
+		}))
 		if err != nil {
 			return 0, err
 		}
@@ -145,11 +167,13 @@ func natsRate(subject string, count, window int, input func(int) []byte, index f
 }
 
 func natsBytes(size, count int) trial {
-	return natsRate("echo", count, min(natsWindow, natsWindowBytes/size), newNumbered(size).at, func(echo []byte) int { return indexOf(echo, size) })
+	return func(ctx context.Context, l *lab) (float64, error) {
+		return natsRate("echo", count, windowFor(size), newNumbered(size).at, echoIndex(size))(ctx, l)
+	}
 }
 
 // natsPipelined keeps 64 requests in flight from one goroutine, which no blocking call can do.
-var natsPipelined = natsRate("echo", 300e3, callers, newNumbered(64).at, func(echo []byte) int { return indexOf(echo, 64) })
+var natsPipelined = natsRate("echo", 300e3, callers, newNumbered(64).at, echoIndex(64))
 
 func natsSpins(count int, rounds uint64) trial {
 	return natsRate("spin", count, natsWindow, spinInput(rounds), spinIndex(rounds))
@@ -194,5 +218,5 @@ func natsConcurrentCalls(_ context.Context, l *lab) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return callRate(func() func(int) error { return natsEchoStep(conn) })
+	return callRate(callers, callers*callsEach, func(int) func(int) error { return natsEchoStep(conn) })
 }

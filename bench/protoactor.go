@@ -92,31 +92,32 @@ func (p *protoActors) sum() (total int64, err error) {
 	return total, nil
 }
 
-func protoActorEvents(_ context.Context, l *lab) (float64, error) {
-	const count = 2_000_000
-	p, err := l.protoActors()
-	if err != nil {
-		return 0, err
-	}
-	pids, events := make([]*actor.PID, fewKeys), make([]*wrapperspb.StringValue, fewKeys)
-	for i := range pids {
-		events[i] = wrapperspb.String(scattered(i, fewKeys))
-		pids[i] = actor.NewPID(p.hosts[i%2], events[i].Value)
-	}
-	before, err := p.sum()
-	if err != nil {
-		return 0, err
-	}
-	began := time.Now()
-	for i := range count {
-		p.system.Root.Send(pids[i%fewKeys], events[i%fewKeys])
-	}
-	for time.Since(began) < time.Minute {
-		if sum, err := p.sum(); err != nil || sum == before+count {
-			return perSecond(count, began), err
+func protoActorEvents(count, keys int) trial {
+	return func(_ context.Context, l *lab) (float64, error) {
+		p, err := l.protoActors()
+		if err != nil {
+			return 0, err
 		}
+		pids, events := make([]*actor.PID, keys), make([]*wrapperspb.StringValue, keys)
+		for i := range pids {
+			events[i] = wrapperspb.String(scattered(i, keys))
+			pids[i] = actor.NewPID(p.hosts[i%2], events[i].Value)
+		}
+		before, err := p.sum()
+		if err != nil {
+			return 0, err
+		}
+		began := time.Now()
+		for i := range count {
+			p.system.Root.Send(pids[i%keys], events[i%keys])
+		}
+		for time.Since(began) < time.Minute {
+			if sum, err := p.sum(); err != nil || sum == before+int64(count) {
+				return perSecond(count, began), err
+			}
+		}
+		return 0, errors.New("events are missing")
 	}
-	return 0, errors.New("events are missing")
 }
 
 func bytesPerActor(context.Context, *lab) (float64, error) {

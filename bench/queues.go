@@ -16,26 +16,30 @@ import (
 	"github.com/actorgrid/actorgrid/client"
 )
 
-// liveWindow keeps either side's publisher from so outrunning its subscriber that messages are dropped.
-const liveWindow = 256 << 10
+// These keep either side's publisher from so outrunning its subscriber that messages are dropped.
+const (
+	liveWindow      = 256 << 10
+	liveWindowBytes = 32 << 20
+)
 
 var note = actors.NewProcedure[[]byte]("note")
 
 // tally checks that numbered messages come once each, and in order unless they have many senders.
 type tally struct {
+	size    int
 	seen    []bool
 	ordered bool
 	count   atomic.Int64
 	done    chan error
 }
 
-func newTally(count int, ordered bool) *tally {
-	return &tally{seen: make([]bool, count), ordered: ordered, done: make(chan error, 1)}
+func newTally(size, count int, ordered bool) *tally {
+	return &tally{size: size, seen: make([]bool, count), ordered: ordered, done: make(chan error, 1)}
 }
 
 func (t *tally) add(payload []byte) {
 	var err error
-	i, before := indexOf(payload, 64), t.count.Load()
+	i, before := indexOf(payload, t.size), t.count.Load()
 	if i < 0 || i >= len(t.seen) || t.seen[i] || (t.ordered && int64(i) != before) {
 		err = errWrongResult
 	} else {
@@ -48,10 +52,16 @@ func (t *tally) add(payload []byte) {
 
 // publish sends every message.
 func (t *tally) publish(send func(payload []byte) error) error {
-	payload := newNumbered(64)
+	payload, window := newNumbered(t.size), min(liveWindow, liveWindowBytes/t.size)
+	allowed, deadline := 0, time.Now().Add(time.Minute)
 	for i := range t.seen {
-		for i%1024 == 0 && int64(i)-t.count.Load() > liveWindow && len(t.done) == 0 {
-			time.Sleep(time.Millisecond)
+		for i >= allowed && len(t.done) == 0 {
+			if allowed = int(t.count.Load()) + window; i < allowed {
+				break
+			}
+			if time.Sleep(time.Millisecond); time.Now().After(deadline) {
+				return t.missing()
+			}
 		}
 		if err := send(payload.at(i)); err != nil {
 			return err
@@ -65,17 +75,18 @@ func (t *tally) wait() error {
 	case err := <-t.done:
 		return err
 	case <-time.After(time.Minute):
-		return fmt.Errorf("only %d of %d messages have come", t.count.Load(), len(t.seen))
+		return t.missing()
 	}
 }
 
+func (t *tally) missing() error {
+	return fmt.Errorf("only %d of %d messages have come", t.count.Load(), len(t.seen))
+}
+
 // queueRate is the messages a second from one client to a listener of another. Each round has a new queue, on whichever node that falls.
-func queueRate(nodes, count int, ordered bool, post func(context.Context, *client.Client, actors.Address, *tally) error) trial {
+func queueRate(nodes, size, count int, ordered bool, post func(context.Context, *client.Client, actors.Address, *tally) error) trial {
 	return func(ctx context.Context, l *lab) (float64, error) {
-		sender, err := l.grid(ctx, nodes)
-		if err == nil && nodes == 3 {
-			err = l.awaitVoters(ctx)
-		}
+		sender, err := l.settledGrid(ctx, nodes)
 		if err != nil {
 			return 0, err
 		}
@@ -84,7 +95,7 @@ func queueRate(nodes, count int, ordered bool, post func(context.Context, *clien
 			return 0, err
 		}
 		defer receiver.Close()
-		t, to := newTally(count, ordered), actors.Address{Queue: rand.Text()[:8]}
+		t, to := newTally(size, count, ordered), actors.Address{Queue: rand.Text()[:8]}
 		listener := receiver.Listener(note.Handle(func(_ context.Context, _ actors.Message, payload []byte) error {
 			t.add(payload)
 			return nil
@@ -106,50 +117,55 @@ func queueRate(nodes, count int, ordered bool, post func(context.Context, *clien
 	}
 }
 
-var (
-	liveMessages = queueRate(2, 5e6, true, func(ctx context.Context, c *client.Client, to actors.Address, t *tally) error {
+func liveMessages(size, count int) trial {
+	return queueRate(2, size, count, true, func(ctx context.Context, c *client.Client, to actors.Address, t *tally) error {
 		return t.publish(func(payload []byte) error { return client.Post(ctx, c, to, note, payload, actors.Live) })
 	})
-	storedMessages = queueRate(3, 2e6, true, func(ctx context.Context, c *client.Client, to actors.Address, t *tally) error {
+}
+
+func storedMessages(size, count int) trial {
+	return queueRate(3, size, count, true, func(ctx context.Context, c *client.Client, to actors.Address, t *tally) error {
 		return t.publish(func(payload []byte) error { return client.Send(ctx, c, to, note, payload) })
 	})
-	// As many goroutines wait in Post as the peer has publications in flight.
-	postedMessages = queueRate(3, 128*natsWindow, false, func(ctx context.Context, c *client.Client, to actors.Address, t *tally) error {
-		var posters errgroup.Group
-		for first := range natsWindow {
-			posters.Go(func() (err error) {
-				for i, payload := first, newNumbered(64); i < len(t.seen) && err == nil; i += natsWindow {
-					err = client.Post(ctx, c, to, note, payload.at(i))
-				}
-				return err
-			})
-		}
-		return posters.Wait()
-	})
-)
+}
 
-func natsMessages(_ context.Context, l *lab) (float64, error) {
-	const count = 5e6
-	sender, err := l.natsConn()
-	if err != nil {
-		return 0, err
+// postedMessages has as many goroutines wait in Post as the peer has publications in flight.
+var postedMessages = queueRate(3, 64, 128*natsWindow, false, func(ctx context.Context, c *client.Client, to actors.Address, t *tally) error {
+	var posters errgroup.Group
+	for first := range natsWindow {
+		posters.Go(func() (err error) {
+			for i, payload := first, newNumbered(t.size); i < len(t.seen) && err == nil; i += natsWindow {
+				err = client.Post(ctx, c, to, note, payload.at(i))
+			}
+			return err
+		})
 	}
-	receiver, err := nats.Connect(sender.ConnectedUrl())
-	if err != nil {
-		return 0, err
+	return posters.Wait()
+})
+
+func natsMessages(size, count int) trial {
+	return func(_ context.Context, l *lab) (float64, error) {
+		sender, err := l.natsConn()
+		if err != nil {
+			return 0, err
+		}
+		receiver, err := nats.Connect(sender.ConnectedUrl())
+		if err != nil {
+			return 0, err
+		}
+		defer receiver.Close()
+		t := newTally(size, count, true)
+		if _, err := receiver.Subscribe("q", func(m *nats.Msg) { t.add(m.Data) }); err != nil {
+			return 0, err
+		}
+		if err := receiver.Flush(); err != nil {
+			return 0, err
+		}
+		began := time.Now()
+		if err := errors.Join(t.publish(func(payload []byte) error { return sender.Publish("q", payload) }), sender.Flush()); err != nil {
+			return 0, err
+		}
+		err = t.wait()
+		return perSecond(count, began), err
 	}
-	defer receiver.Close()
-	t := newTally(count, true)
-	if _, err := receiver.Subscribe("q", func(m *nats.Msg) { t.add(m.Data) }); err != nil {
-		return 0, err
-	}
-	if err := receiver.Flush(); err != nil {
-		return 0, err
-	}
-	began := time.Now()
-	if err := errors.Join(t.publish(func(payload []byte) error { return sender.Publish("q", payload) }), sender.Flush()); err != nil {
-		return 0, err
-	}
-	err = t.wait()
-	return perSecond(count, began), err
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -15,12 +16,14 @@ type trial func(ctx context.Context, l *lab) (float64, error)
 
 type row struct {
 	name, unit string
-	detailOf   string
+	detailOf   string // a row, or a group, whose name also chooses this one
 	ours       trial
 	peerName   string
 	peer       trial // nil if the row only shows our figure
 	// The target is on ours ÷ peer, or on ours if there is no peer. Zero is none.
 	atLeast, atMost float64
+	delay           time.Duration // of each link, each way
+	python          string        // the cluster that the peer needs, if any
 }
 
 type result struct {
@@ -33,12 +36,13 @@ type result struct {
 	Spread [2]float64 `json:"spread"`
 }
 
-func (r row) measure(ctx context.Context, rounds int) (result, error) {
+func (r row) measure(ctx context.Context, rounds int, python *pythonPeer) (result, error) {
 	l, err := newLab()
 	if err != nil {
 		return result{}, err
 	}
 	defer l.close()
+	l.delay, l.python = r.delay, python
 
 	var ours, peers, ratios []float64
 	for range rounds {
@@ -67,14 +71,39 @@ func (r row) measure(ctx context.Context, rounds int) (result, error) {
 	return outcome, nil
 }
 
+// forASecond finds the count, a multiple of step, at which a rate takes about a second to measure. Its first try is only a warm-up.
+func forASecond(step int, rateOf func(count int) trial) trial {
+	count, warm := step, false
+	return func(ctx context.Context, l *lab) (float64, error) {
+		for {
+			rate, err := rateOf(count)(ctx, l)
+			if err != nil {
+				return 0, err
+			}
+			enough := warm && float64(count)/rate > 0.7
+			count, warm = min(int(rate)/step*step+step, 30*count), true
+			if enough {
+				return rate, nil
+			}
+		}
+	}
+}
+
+// ofSize is forASecond for payloads of some size.
+func ofSize(size int, rateOf func(size, count int) trial) trial {
+	return forASecond(windowFor(size), func(count int) trial { return rateOf(size, count) })
+}
+
 func quantile(values []float64, q float64) float64 {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)))]
 }
 
-const tableLine = "%-16s %-9s %11s %11s  %-18s %6s  %-13s %s\n"
+const nameWidth = 26
+
+const tableLine = "%-*s %-10s %11s %11s  %-18s %6s  %-13s %s\n"
 
 func printHeading() {
-	fmt.Printf(tableLine, "row", "unit", "ours", "peer", "", "ratio", "spread", "target")
+	fmt.Printf(tableLine, nameWidth, "row", "unit", "ours", "peer", "", "ratio", "spread", "target")
 }
 
 func (o result) print(r row) {
@@ -90,7 +119,7 @@ func (o result) print(r row) {
 	case r.atMost > 0:
 		target = fmt.Sprintf("≤ %g %s", r.atMost, verdict[judged <= r.atMost])
 	}
-	fmt.Printf(tableLine, o.Row, o.Unit, figure(o.Ours), peer, r.peerName, ratio, fmt.Sprintf("%.2f–%.2f", o.Spread[0], o.Spread[1]), target)
+	fmt.Printf(tableLine, nameWidth, o.Row, o.Unit, figure(o.Ours), peer, r.peerName, ratio, fmt.Sprintf("%.2f–%.2f", o.Spread[0], o.Spread[1]), target)
 }
 
 func figure(value float64) string {

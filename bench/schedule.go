@@ -11,12 +11,28 @@ import (
 // spinner measures the tasks a second of count tasks that each spin for some rounds.
 type spinner func(count int, rounds uint64) trial
 
-// grain is the share, in percent, that a grid reaches of the rate of two bare goroutines.
+// grain is the share of the ideal over two seconds' worth of tasks.
 func grain(length time.Duration, through spinner) trial {
+	return shareOfIdeal(length, func(rounds uint64) trial { return through(int(4*time.Second/length), rounds) })
+}
+
+// briefGrain is the same over a second, however few tasks fit in that.
+func briefGrain(length time.Duration, through spinner) trial {
+	return shareOfIdeal(length, func(rounds uint64) trial {
+		return forASecond(2, func(count int) trial { return through(count, rounds) })
+	})
+}
+
+// shareOfIdeal is the share, in percent, that a grid reaches of the rate of two bare goroutines.
+func shareOfIdeal(length time.Duration, rateOf func(rounds uint64) trial) trial {
+	var rounds uint64
+	var measure trial
 	return func(ctx context.Context, l *lab) (float64, error) {
-		rounds := uint64(spinRate() * length.Seconds())
-		count := int(4 * time.Second / length)
-		rate, err := through(count, rounds)(ctx, l)
+		if measure == nil {
+			rounds = uint64(spinRate() * length.Seconds())
+			measure = rateOf(rounds)
+		}
+		rate, err := measure(ctx, l)
 		return 100 * rate * float64(rounds) / (2 * spinRate()), err
 	}
 }

@@ -17,10 +17,7 @@ func rightEcho(i int, echo []byte) bool { return indexOf(echo, 64) == i }
 // withDurable runs a measurement in a new durable session on three nodes.
 func withDurable(measure func(ctx context.Context, c *client.Client, s *echoSession, name string) error) trial {
 	return func(ctx context.Context, l *lab) (float64, error) {
-		c, err := l.grid(ctx, 3)
-		if err == nil {
-			err = l.awaitVoters(ctx)
-		}
+		c, err := l.settledGrid(ctx, 3)
 		if err != nil {
 			return 0, err
 		}

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	latencyCalls = 5000
+	latencyCalls = 5500
+	fewestCalls  = 20
 	callers      = 64
 	callsEach    = 2000
 )
@@ -73,7 +74,10 @@ func perSecond(count int, began time.Time) float64 {
 }
 
 func mapBytes(size, count int) trial {
-	return mapRate(echoService, count, newNumbered(size).at, func(i int, echo []byte) bool { return indexOf(echo, size) == i })
+	return func(ctx context.Context, l *lab) (float64, error) {
+		index := echoIndex(size)
+		return mapRate(echoService, count, newNumbered(size).at, func(i int, echo []byte) bool { return index(echo) == i })(ctx, l)
+	}
 }
 
 var mapStructs = mapRate(tradeService, 2e6, tradeAt, func(i int, t trade) bool { return t == tradeAt(i).revalued() })
@@ -105,17 +109,17 @@ var submitBytes = withSession(echoService, func(ctx context.Context, s *echoSess
 	return perSecond(count, began), nil
 })
 
-// roundTrip is a quantile, in microseconds, of the time that step takes, after a warm-up.
+// roundTrip is a quantile, in microseconds, of the time that step takes, after a warm-up. Slow steps end after a second.
 func roundTrip(q float64, step func(i int) error) (float64, error) {
 	var times []float64
-	for i := range latencyCalls + latencyCalls/10 {
+	for i, end := 0, time.Now().Add(time.Second); i < latencyCalls && (i < fewestCalls || time.Now().Before(end)); i++ {
 		began := time.Now()
 		if err := step(i); err != nil {
 			return 0, err
 		}
 		times = append(times, float64(time.Since(began).Nanoseconds())/1000)
 	}
-	return quantile(times[latencyCalls/10:], q), nil
+	return quantile(times[len(times)/10:], q), nil
 }
 
 // echoStep checks one call of an echo.
@@ -130,33 +134,35 @@ func echoStep(call func([]byte) ([]byte, error)) func(i int) error {
 	}
 }
 
+func callStep(ctx context.Context, s *echoSession) func(i int) error {
+	return echoStep(func(in []byte) ([]byte, error) { return s.Call(ctx, in) })
+}
+
 func callLatency(q float64) trial {
 	return withSession(echoService, func(ctx context.Context, s *echoSession) (float64, error) {
-		return roundTrip(q, echoStep(func(in []byte) ([]byte, error) { return s.Call(ctx, in) }))
+		return roundTrip(q, callStep(ctx, s))
 	})
 }
 
 // callRate is the calls a second of many goroutines that each make one at a time.
-func callRate(newStep func() func(i int) error) (float64, error) {
+func callRate(goroutines, count int, stepOf func(goroutine int) func(i int) error) (float64, error) {
 	var group errgroup.Group
-	began := time.Now()
-	for range callers {
-		step := newStep()
+	each, began := count/goroutines, time.Now()
+	for goroutine := range goroutines {
+		step := stepOf(goroutine)
 		group.Go(func() (err error) {
-			for i := 0; i < callsEach && err == nil; i++ {
+			for i := 0; i < each && err == nil; i++ {
 				err = step(i)
 			}
 			return err
 		})
 	}
 	err := group.Wait()
-	return perSecond(callers*callsEach, began), err
+	return perSecond(goroutines*each, began), err
 }
 
 var concurrentCalls = withSession(echoService, func(ctx context.Context, s *echoSession) (float64, error) {
-	return callRate(func() func(int) error {
-		return echoStep(func(in []byte) ([]byte, error) { return s.Call(ctx, in) })
-	})
+	return callRate(callers, callers*callsEach, func(int) func(int) error { return callStep(ctx, s) })
 })
 
 // sessionRecovery kills the client's own node in mid-stream, and is the longest wait for a result from then on.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"hash/crc32"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -17,9 +16,13 @@ var (
 	tradeService  = actors.NewFunc("trade", func(_ context.Context, t trade) (trade, error) { return t.revalued(), nil })
 	spinService   = actors.NewFunc("spin", func(_ context.Context, in []byte) ([]byte, error) { return spinFor(in), nil })
 	occupyService = actors.NewFunc("occupy", func(_ context.Context, d time.Duration) (time.Duration, error) { return occupy(d), nil })
+	parcelService = actors.NewFunc("parcel", func(_ context.Context, p parcel) (parcel, error) { return p, nil })
 	dataService   = actors.NewService("data", enterData)
 
-	definitions = []actors.Definition{echoService, tradeService, spinService, occupyService, dataService, actors.Implement(treeService, enterTree)}
+	definitions = []actors.Definition{
+		echoService, tradeService, spinService, occupyService, parcelService, dataService,
+		commonBytes.service, commonStructs.service, commonMap.service, actors.Implement(treeService, enterTree),
+	}
 )
 
 // numbered makes payloads that start with their task's index. Each is valid until the next.
@@ -28,7 +31,9 @@ type numbered []byte
 func newNumbered(size int) numbered { return bytes.Repeat([]byte{'x'}, size) }
 
 func (n numbered) at(index int) []byte {
-	binary.LittleEndian.PutUint64(n, uint64(index))
+	if len(n) > 0 {
+		binary.LittleEndian.PutUint64(n, uint64(index))
+	}
 	return n
 }
 
@@ -38,6 +43,41 @@ func indexOf(echo []byte, size int) int {
 		return -1
 	}
 	return int(binary.LittleEndian.Uint64(echo))
+}
+
+// echoIndex is indexOf for one run of tasks. An empty echo has no room for an index, so those are counted.
+func echoIndex(size int) func(echo []byte) int {
+	if size > 0 {
+		return func(echo []byte) int { return indexOf(echo, size) }
+	}
+	count := 0
+	return func(echo []byte) int {
+		if len(echo) > 0 {
+			return -1
+		}
+		count++
+		return count - 1
+	}
+}
+
+// parcel is a numbered payload with a key.
+type parcel struct {
+	Key  string
+	Size int
+	Body []byte
+}
+
+// parcels makes parcels of one size. Each is valid until the next.
+func parcels(size int) func(index int) parcel {
+	body := newNumbered(size)
+	return func(index int) parcel {
+		return parcel{Key: scattered(index, fewKeys), Size: size, Body: body.at(index)}
+	}
+}
+
+func (p parcel) intact() bool {
+	index := indexOf(p.Body, p.Size)
+	return index >= 0 && p.Key == keyName(scatteredIndex(index, fewKeys))
 }
 
 type trade struct {
@@ -80,29 +120,22 @@ func occupy(d time.Duration) time.Duration {
 	return d
 }
 
-// dataInstance has read all its common data, and knows its last update.
+// dataInstance patches its common data, and answers with the index of its last update.
 type dataInstance struct {
-	data  []byte
-	state dataState
+	data   []byte
+	update int
 }
 
-var _ actors.Instance[[]byte, actors.None, dataState] = (*dataInstance)(nil)
-
-type dataState struct {
-	Checksum uint32
-	Update   int
-}
-
-func checksum(data []byte) uint32 { return crc32.ChecksumIEEE(data) }
+var _ actors.Instance[[]byte, actors.None, int] = (*dataInstance)(nil)
 
 func enterData(_ context.Context, data []byte) (*dataInstance, error) {
-	return &dataInstance{data: data, state: dataState{Checksum: checksum(data)}}, nil
+	return &dataInstance{data: data}, nil
 }
 
 func (d *dataInstance) Update(_ context.Context, update []byte) error {
 	copy(d.data, update)
-	d.state.Update = indexOf(update, len(update))
+	d.update = indexOf(update, len(update))
 	return nil
 }
 
-func (d *dataInstance) Invoke(context.Context, actors.None) (dataState, error) { return d.state, nil }
+func (d *dataInstance) Invoke(context.Context, actors.None) (int, error) { return d.update, nil }
