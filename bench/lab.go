@@ -96,8 +96,8 @@ func freeAddress() (string, error) {
 // eventually retries while a process starts up.
 func eventually(try func() error) (err error) {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if err = try(); err == nil {
-			return nil
+		if err = try(); err == nil || errors.Is(err, context.Canceled) {
+			return err
 		}
 	}
 	return err
