@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 BUF := $(TOOLS)/buf-v1.75.0
 
-.PHONY: build dist test long lint generate bench
+.PHONY: fuzz build dist test long lint generate bench
 
 build:
 	go build -o bin/ ./grid/cmd/actorgrid ./examples/...
@@ -35,7 +35,15 @@ test:
 
 # long adds the tests that take minutes or gigabytes. The race detector's own memory would spoil what they measure.
 long:
-	go test -vet=off -p 1 -parallel 4 -timeout 20m ./grid ./examples/pricing -long
+	go test -vet=off -p 1 -parallel 4 -timeout 20m ./grid ./grid/internal/node ./examples/pricing -long
+
+# fuzz runs each fuzz target in turn. FUZZ=Backup runs only those whose names match.
+FUZZTIME ?= 30s
+
+fuzz:
+	set -e; grep -rHo '^func Fuzz[A-Za-z0-9]*' --include='*_test.go' . | grep '$(FUZZ)' | while IFS=': ' read -r file _ target; do \
+		echo "$$target"; go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5x $$(dirname $$file); \
+	done
 
 lint: $(LINT)
 	go vet ./...

@@ -19,8 +19,17 @@ func (s *Service[C, U, In, Out]) register(r *hosting.Registry) error {
 		return fmt.Errorf("two services are named %q", s.name)
 	}
 	signature, _ := s.Wire()
-	r.Services[s.name] = &hosting.Service{Signature: signature, PerSlot: s.perSlot, Enter: s.enterPayload}
+	r.Services[s.name] = &hosting.Service{Signature: signature, PerSlot: s.perSlot, Enter: s.enterPayload, Vet: s.vet}
 	return nil
+}
+
+func (s *Service[C, U, In, Out]) vet(text []byte, update bool) (err error) {
+	if update {
+		_, err = decodeData(s.codecs.Update, messages.Format_JSON, "update", text)
+	} else {
+		_, err = decodeData(s.codecs.Common, messages.Format_JSON, "common data", text)
+	}
+	return err
 }
 
 // decodeData reads common data or an update.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,6 +105,10 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 	s, err := c.sender()
 	if err != nil {
 		return err
+	}
+	if t := s.trouble.Load(); t != nil && errors.Is(t.cause, ErrLimit) { // its own events wait for this, and would be ahead of it
+		s = c.startSender()
+		defer func() { _ = s.close() }() // the flush has said what there is to say
 	}
 	for _, letter := range letters {
 		if letter.shard == 0 {

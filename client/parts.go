@@ -23,6 +23,7 @@ type shardOutbox struct {
 	asks     []*ask     // in the order of their deliveries
 	receipts []*receipt // likewise, for a shard of queues
 	listed   bool       // in sendable
+	cause    error      // of its last refusal, until a part is acknowledged
 	lastSize int
 	since    time.Time // when its oldest part was made or the one before was acknowledged, by the wall clock
 }
@@ -131,7 +132,7 @@ func (s *sender) stopHolding() {
 	s.batcher.Now()
 }
 
-// acknowledge reports whether any part was refused.
+// acknowledge reports whether any part was refused for a moment only.
 func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
 	s.mu.Lock()
 	for _, ack := range acks.Acks {
@@ -140,8 +141,10 @@ func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
 			continue
 		}
 		if ack.Refused {
-			refused = true
-			box.Refuse()
+			if box.Refuse(); ack.Cause != nil && len(box.Parts) > 0 {
+				box.cause = ack.Cause.Err()
+			}
+			refused = refused || box.cause == nil
 			continue
 		}
 		if messages.ShardType(box.shard) == queueType {
@@ -152,7 +155,7 @@ func (s *sender) acknowledge(acks *messages.Acks) (refused bool) {
 		}
 		box.Ack(ack.Number, func(part *messages.Part) {
 			s.bytes -= int64(len(part.Packed))
-			s.flying = max(s.flying-1, 0)
+			s.flying, box.cause = max(s.flying-1, 0), nil
 		})
 		box.since = time.Time{}
 		if len(box.Parts) > 0 || box.steps > 0 {

@@ -89,21 +89,26 @@ func (c *Client) sender() (*sender, error) {
 		return s, err
 	}
 	if c.elements.Load() == nil {
-		s := &sender{
-			id: rand.Uint64() | messages.Transient, dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
-			shards: map[uint64]*shardOutbox{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
-			reads: map[uint64]*read{}, stopped: make(chan struct{}), subscriptions: map[uint64]*subscription{}, refused: map[uint32]refusals{},
-		}
-		s.address = messages.ClientQueues + strconv.FormatUint(s.id, 36)
-		s.ctx, s.cancel = context.WithCancelCause(context.Background())
-		s.outlet = hosting.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
-		s.batcher.Drain = s.drain
-		s.holdTimer = time.AfterFunc(maxHold, s.stopHolding)
-		s.start()
+		s := c.startSender()
 		c.endListenersWith(s)
 		c.elements.Store(s)
 	}
 	return c.elements.Load(), nil
+}
+
+func (c *Client) startSender() *sender {
+	s := &sender{
+		id: rand.Uint64() | messages.Transient, dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
+		shards: map[uint64]*shardOutbox{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
+		reads: map[uint64]*read{}, stopped: make(chan struct{}), subscriptions: map[uint64]*subscription{}, refused: map[uint32]refusals{},
+	}
+	s.address = messages.ClientQueues + strconv.FormatUint(s.id, 36)
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.outlet = hosting.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
+	s.batcher.Drain = s.drain
+	s.holdTimer = time.AfterFunc(maxHold, s.stopHolding)
+	s.start()
+	return s
 }
 
 // await is signal.await that also gives up once the grid has been in trouble for a while.

@@ -153,7 +153,9 @@ func (a *senderActor) tick() {
 	if a.router != nil && errors.Is(a.failure, ErrNoQuorum) && time.Since(a.linked) > stayInTrouble {
 		a.dialer.network.Disconnect(a.node, a.failure)
 	}
-	a.ticks++
+	if a.ticks++; a.ticks%int(messages.LongPause/senderTick) == 0 { // for what was refused with a cause
+		a.resendSoon(false)
+	}
 	a.mu.Lock()
 	now := time.Now().Round(0) // the wall clock counts the time that this machine sleeps
 	for _, box := range a.shards {
@@ -183,7 +185,7 @@ func (a *senderActor) noteTrouble() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer a.changed.notify()
-	cause := cmp.Or(a.failure, a.hostless())
+	cause := cmp.Or(a.failure, a.hostless(), a.heldUp())
 	if cause == nil {
 		a.trouble.Store(nil)
 		return
@@ -216,6 +218,16 @@ func (a *senderActor) hostless() error {
 			if box := a.shards[id]; box != nil && len(box.Parts) > 0 {
 				return messages.Errorf(messages.ErrNotFound, "no living node hosts PE type %q", t.Signature.Name)
 			}
+		}
+	}
+	return nil
+}
+
+// heldUp is why a shard refuses this sender's events for longer than a moment.
+func (a *senderActor) heldUp() error {
+	for _, box := range a.shards {
+		if box.cause != nil {
+			return box.cause
 		}
 	}
 	return nil

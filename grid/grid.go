@@ -50,7 +50,7 @@ func (n *Node) Address() string { return n.node.Config.Advertise }
 func (n *Node) HTTP() (address, token string) { return n.node.Config.HTTP, n.node.Config.HTTPToken }
 
 // Dashboard is a link to the dashboard, with the token in it. It is empty without Config.HTTP.
-func (n *Node) Dashboard() string { return n.node.Dashboard() }
+func (n *Node) Dashboard() string { return n.node.Dashboard(n.node.Config.HTTPToken) }
 
 // S4 is the bound address for S4's drivers.
 func (n *Node) S4() string { return n.node.Config.S4 }

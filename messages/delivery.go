@@ -69,3 +69,13 @@ func CutField(packed []byte) (field, rest []byte, ok bool) {
 	end := start + int(size)
 	return packed[start:end:end], packed[end:], true
 }
+
+// Any reports whether a delivery of the part satisfies is.
+func (p *Part) Any(is func(Delivery) bool) bool {
+	for d, rest, ok := CutDelivery(p.Packed); ok; d, rest, ok = CutDelivery(rest) {
+		if is(d) {
+			return true
+		}
+	}
+	return false
+}

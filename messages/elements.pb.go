@@ -941,7 +941,7 @@ type Shelved struct {
 	Kept          []*Range               `protobuf:"bytes,2,rep,name=kept,proto3" json:"kept,omitempty"`
 	Version       uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	Size          int64                  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`       // of its encoding
-	Node          string                 `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`        // that gave it, if it is of results
+	Node          string                 `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`        // that gave it, if it is of results; for a dead letter, its queue
 	Expires       int64                  `protobuf:"varint,6,opt,name=expires,proto3" json:"expires,omitempty"` // Unix nanoseconds, for messages
 	Bare          bool                   `protobuf:"varint,7,opt,name=bare,proto3" json:"bare,omitempty"`       // its payloads are on another shelf
 	unknownFields protoimpl.UnknownFields
@@ -1758,6 +1758,7 @@ type Ack struct {
 	Number        uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
 	Refused       bool                   `protobuf:"varint,4,opt,name=refused,proto3" json:"refused,omitempty"` // for now: send again soon
 	Replies       []*Reply               `protobuf:"bytes,5,rep,name=replies,proto3" json:"replies,omitempty"`
+	Cause         *Error                 `protobuf:"bytes,6,opt,name=cause,proto3" json:"cause,omitempty"` // of a refusal that will last until dead letters are resolved
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1823,6 +1824,13 @@ func (x *Ack) GetRefused() bool {
 func (x *Ack) GetReplies() []*Reply {
 	if x != nil {
 		return x.Replies
+	}
+	return nil
+}
+
+func (x *Ack) GetCause() *Error {
+	if x != nil {
+		return x.Cause
 	}
 	return nil
 }
@@ -1920,6 +1928,7 @@ func (*Resend) Descriptor() ([]byte, []int) {
 type Throttle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Origins       []uint64               `protobuf:"fixed64,1,rep,packed,name=origins,proto3" json:"origins,omitempty"`
+	Cause         *Error                 `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"` // as in an Ack, if that is why
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1957,6 +1966,13 @@ func (*Throttle) Descriptor() ([]byte, []int) {
 func (x *Throttle) GetOrigins() []uint64 {
 	if x != nil {
 		return x.Origins
+	}
+	return nil
+}
+
+func (x *Throttle) GetCause() *Error {
+	if x != nil {
+		return x.Cause
 	}
 	return nil
 }
@@ -2450,6 +2466,7 @@ type Setup struct {
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	PayloadLimit  int64                  `protobuf:"varint,3,opt,name=payload_limit,json=payloadLimit,proto3" json:"payload_limit,omitempty"`
 	Suspects      map[uint64]*Suspect    `protobuf:"bytes,4,rep,name=suspects,proto3" json:"suspects,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by the identity of what was running
+	LetterLimit   int64                  `protobuf:"varint,5,opt,name=letter_limit,json=letterLimit,proto3" json:"letter_limit,omitempty"`                                                   // bytes of dead letters for each type; 0 is none
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2510,6 +2527,13 @@ func (x *Setup) GetSuspects() map[uint64]*Suspect {
 		return x.Suspects
 	}
 	return nil
+}
+
+func (x *Setup) GetLetterLimit() int64 {
+	if x != nil {
+		return x.LetterLimit
+	}
+	return 0
 }
 
 type Suspect struct {
@@ -2996,19 +3020,21 @@ const file_elements_proto_rawDesc = "" +
 	"\arelayed\x18\a \x01(\bR\arelayed\"C\n" +
 	"\x06Events\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12%\n" +
-	"\x05parts\x18\x02 \x03(\v2\x0f.actorgrid.PartR\x05parts\"\x91\x01\n" +
+	"\x05parts\x18\x02 \x03(\v2\x0f.actorgrid.PartR\x05parts\"\xb9\x01\n" +
 	"\x03Ack\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\x06R\x05shard\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\x06R\x06sender\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x18\n" +
 	"\arefused\x18\x04 \x01(\bR\arefused\x12*\n" +
-	"\areplies\x18\x05 \x03(\v2\x10.actorgrid.ReplyR\areplies\":\n" +
+	"\areplies\x18\x05 \x03(\v2\x10.actorgrid.ReplyR\areplies\x12&\n" +
+	"\x05cause\x18\x06 \x01(\v2\x10.actorgrid.ErrorR\x05cause\":\n" +
 	"\x04Acks\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\x06R\x02to\x12\"\n" +
 	"\x04acks\x18\x02 \x03(\v2\x0e.actorgrid.AckR\x04acks\"\b\n" +
-	"\x06Resend\"$\n" +
+	"\x06Resend\"L\n" +
 	"\bThrottle\x12\x18\n" +
-	"\aorigins\x18\x01 \x03(\x06R\aorigins\"\x8e\x03\n" +
+	"\aorigins\x18\x01 \x03(\x06R\aorigins\x12&\n" +
+	"\x05cause\x18\x02 \x01(\v2\x10.actorgrid.ErrorR\x05cause\"\x8e\x03\n" +
 	"\x04Read\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12(\n" +
@@ -3072,12 +3098,13 @@ const file_elements_proto_rawDesc = "" +
 	"\arequest\x18\x01 \x01(\x04R\arequest\x12&\n" +
 	"\x05table\x18\x02 \x01(\v2\x10.actorgrid.TableR\x05table\x12*\n" +
 	"\atrouble\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\atrouble\x12\x12\n" +
-	"\x04grid\x18\x04 \x01(\tR\x04grid\"\xe1\x01\n" +
+	"\x04grid\x18\x04 \x01(\tR\x04grid\"\x84\x02\n" +
 	"\x05Setup\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\x06R\x04host\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
 	"\rpayload_limit\x18\x03 \x01(\x03R\fpayloadLimit\x12:\n" +
-	"\bsuspects\x18\x04 \x03(\v2\x1e.actorgrid.Setup.SuspectsEntryR\bsuspects\x1aO\n" +
+	"\bsuspects\x18\x04 \x03(\v2\x1e.actorgrid.Setup.SuspectsEntryR\bsuspects\x12!\n" +
+	"\fletter_limit\x18\x05 \x01(\x03R\vletterLimit\x1aO\n" +
 	"\rSuspectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.actorgrid.SuspectR\x05value:\x028\x01\"K\n" +
@@ -3186,31 +3213,33 @@ var file_elements_proto_depIdxs = []int32{
 	44, // 24: actorgrid.DeadLetter.error:type_name -> actorgrid.Error
 	21, // 25: actorgrid.Events.parts:type_name -> actorgrid.Part
 	18, // 26: actorgrid.Ack.replies:type_name -> actorgrid.Reply
-	23, // 27: actorgrid.Acks.acks:type_name -> actorgrid.Ack
-	1,  // 28: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
-	45, // 29: actorgrid.Read.poll:type_name -> actorgrid.Poll
-	28, // 30: actorgrid.Read.conversion:type_name -> actorgrid.Conversion
-	2,  // 31: actorgrid.Conversion.kind:type_name -> actorgrid.Conversion.Kind
-	44, // 32: actorgrid.Property.error:type_name -> actorgrid.Error
-	44, // 33: actorgrid.Reading.error:type_name -> actorgrid.Error
-	29, // 34: actorgrid.Reading.properties:type_name -> actorgrid.Property
-	20, // 35: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
-	46, // 36: actorgrid.Reading.mail:type_name -> actorgrid.Mail
-	47, // 37: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
-	3,  // 38: actorgrid.Layout.table:type_name -> actorgrid.Table
-	44, // 39: actorgrid.Layout.trouble:type_name -> actorgrid.Error
-	40, // 40: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
-	44, // 41: actorgrid.Suspect.crash:type_name -> actorgrid.Error
-	10, // 42: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
-	10, // 43: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
-	48, // 44: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
-	21, // 45: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
-	34, // 46: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	44, // 27: actorgrid.Ack.cause:type_name -> actorgrid.Error
+	23, // 28: actorgrid.Acks.acks:type_name -> actorgrid.Ack
+	44, // 29: actorgrid.Throttle.cause:type_name -> actorgrid.Error
+	1,  // 30: actorgrid.Read.kind:type_name -> actorgrid.Read.Kind
+	45, // 31: actorgrid.Read.poll:type_name -> actorgrid.Poll
+	28, // 32: actorgrid.Read.conversion:type_name -> actorgrid.Conversion
+	2,  // 33: actorgrid.Conversion.kind:type_name -> actorgrid.Conversion.Kind
+	44, // 34: actorgrid.Property.error:type_name -> actorgrid.Error
+	44, // 35: actorgrid.Reading.error:type_name -> actorgrid.Error
+	29, // 36: actorgrid.Reading.properties:type_name -> actorgrid.Property
+	20, // 37: actorgrid.Reading.letters:type_name -> actorgrid.DeadLetter
+	46, // 38: actorgrid.Reading.mail:type_name -> actorgrid.Mail
+	47, // 39: actorgrid.Reading.queues:type_name -> actorgrid.QueueStatus
+	3,  // 40: actorgrid.Layout.table:type_name -> actorgrid.Table
+	44, // 41: actorgrid.Layout.trouble:type_name -> actorgrid.Error
+	40, // 42: actorgrid.Setup.suspects:type_name -> actorgrid.Setup.SuspectsEntry
+	44, // 43: actorgrid.Suspect.crash:type_name -> actorgrid.Error
+	10, // 44: actorgrid.Load.fragments:type_name -> actorgrid.Fragment
+	10, // 45: actorgrid.Commit.fragments:type_name -> actorgrid.Fragment
+	48, // 46: actorgrid.ElementSignature.Input.shape:type_name -> actorgrid.Shape
+	21, // 47: actorgrid.Record.Outbox.parts:type_name -> actorgrid.Part
+	34, // 48: actorgrid.Setup.SuspectsEntry.value:type_name -> actorgrid.Suspect
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_elements_proto_init() }

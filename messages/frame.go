@@ -54,8 +54,8 @@ func ReadFrame(r io.Reader, limit int) (Frame, error) {
 	if size > int64(limit) {
 		return Frame{}, fmt.Errorf("%w: a frame of %d bytes, and the limit is %d", ErrMalformed, size, limit)
 	}
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
+	data, err := readClaimed(r, size)
+	if err != nil {
 		return Frame{}, err
 	}
 
@@ -71,6 +71,23 @@ func ReadFrame(r io.Reader, limit int) (Frame, error) {
 		return Frame{}, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	return Frame{Target: header.Target, Sender: strings.Clone(header.Sender), Body: body}, nil
+}
+
+// readClaimed reads as many bytes as a prefix claims. A large claim gets its
+// memory once a sixteenth has come, which costs far less copying than to grow step by step.
+func readClaimed(r io.Reader, size int64) (data []byte, err error) {
+	const trusted, share = 4 << 20, 16
+	var start []byte
+	if size > trusted {
+		if start, err = readClaimed(r, size/share); err != nil {
+			return nil, err
+		}
+	}
+	data = make([]byte, size)
+	if _, err = io.ReadFull(r, data[copy(data, start):]); errors.Is(err, io.EOF) { // only between frames is it the end
+		err = io.ErrUnexpectedEOF
+	}
+	return data, err
 }
 
 // Write sends m as a frame of its own.

@@ -45,7 +45,7 @@ func (h *History) Bytes() int64 { return h.bytes }
 // versions, since it makes the skipped ones void.
 func (h *History) Add(update *Update) error {
 	latest := h.Latest()
-	if update.Version != latest+1 && (!update.Replace || update.Version <= latest) {
+	if update.Version <= latest || (update.Version > latest+1 && !update.Replace) {
 		return fmt.Errorf("%w: update %d follows %d", ErrMalformed, update.Version, latest)
 	}
 	h.updates = append(h.updates, update)

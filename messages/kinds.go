@@ -76,6 +76,8 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Inspection](),
 	reflect.TypeFor[Census](),
 	reflect.TypeFor[Revoked](),
+	reflect.TypeFor[Vet](),
+	reflect.TypeFor[Vetted](),
 }
 
 var kindOf = func() map[reflect.Type]uint32 {
@@ -85,6 +87,14 @@ var kindOf = func() map[reflect.Type]uint32 {
 	}
 	return numbers
 }()
+
+// OneOfEach returns an empty message of every kind.
+func OneOfEach() (all []Message) {
+	for _, kind := range kinds {
+		all = append(all, reflect.New(kind).Interface().(Message))
+	}
+	return all
+}
 
 // ClientMaySend reports whether a peer with only a client key may send m to an actor.
 func ClientMaySend(m Message) bool {

@@ -11,6 +11,7 @@ const (
 	DefaultPayloadLimit    = 64 << 20
 	DefaultCommonDataLimit = 16 << 30
 	DefaultQueueLimit      = 1 << 30
+	DefaultLetterLimit     = 256 << 20
 	MaxPayloadSetting      = 1 << 30
 	MaxName                = 4 << 10
 )
@@ -29,6 +30,12 @@ func CheckCommonData(size, limit int64) error {
 		return nil
 	}
 	return pastLimit("common data plus live updates", size, limit, "--max-common-data")
+}
+
+// LettersFull is why nothing more is taken for a PE type or a queue.
+func LettersFull(owner string, limit int64) *Error {
+	return ToError(fmt.Errorf("%w: the dead letters of %s have reached %s (the nodes' --max-dead-letters); replay or discard them",
+		ErrLimit, owner, humanize.IBytes(uint64(limit))))
 }
 
 func pastLimit(what string, size, limit int64, setting string) error {

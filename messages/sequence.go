@@ -12,6 +12,8 @@ const (
 
 	// ResendPause is how long a sender waits after a refusal or a Resend.
 	ResendPause = 20 * time.Millisecond
+	// LongPause is that after a refusal with a cause, which lasts.
+	LongPause = 500 * time.Millisecond
 	// RowLife is how long a shard remembers a silent client, and an idempotency key.
 	RowLife = 24 * time.Hour
 )
@@ -92,3 +94,9 @@ func (q *Sequence) Stalled() bool {
 
 // Refusal tells the sender of parts to try them again soon.
 func Refusal(part *Part) *Ack { return &Ack{Shard: part.Shard, Sender: part.Sender, Refused: true} }
+
+// Because adds a cause, if there is one, to a refusal.
+func (a *Ack) Because(cause *Error) *Ack {
+	a.Cause = cause
+	return a
+}

@@ -3005,6 +3005,135 @@ func (x *Hire) GetLimits() *Limits {
 	return nil
 }
 
+// Vet asks whether some JSON fits a service's common data or its update. It goes to a slot pool, and on to its worker.
+type Vet struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"` // the pool's
+	Service       string                 `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	Update        bool                   `protobuf:"varint,3,opt,name=update,proto3" json:"update,omitempty"`
+	Json          []byte                 `protobuf:"bytes,4,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vet) Reset() {
+	*x = Vet{}
+	mi := &file_wire_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vet) ProtoMessage() {}
+
+func (x *Vet) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vet.ProtoReflect.Descriptor instead.
+func (*Vet) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *Vet) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Vet) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *Vet) GetUpdate() bool {
+	if x != nil {
+		return x.Update
+	}
+	return false
+}
+
+func (x *Vet) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
+type Vetted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Error         *Error                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	Unknown       bool                   `protobuf:"varint,3,opt,name=unknown,proto3" json:"unknown,omitempty"` // the node cannot tell
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vetted) Reset() {
+	*x = Vetted{}
+	mi := &file_wire_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vetted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vetted) ProtoMessage() {}
+
+func (x *Vetted) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vetted.ProtoReflect.Descriptor instead.
+func (*Vetted) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *Vetted) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Vetted) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *Vetted) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
+}
+
 // Crowded says that the worker uses more than its warm_memory.
 type Crowded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3014,7 +3143,7 @@ type Crowded struct {
 
 func (x *Crowded) Reset() {
 	*x = Crowded{}
-	mi := &file_wire_proto_msgTypes[44]
+	mi := &file_wire_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3026,7 +3155,7 @@ func (x *Crowded) String() string {
 func (*Crowded) ProtoMessage() {}
 
 func (x *Crowded) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[44]
+	mi := &file_wire_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3039,7 +3168,7 @@ func (x *Crowded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crowded.ProtoReflect.Descriptor instead.
 func (*Crowded) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{44}
+	return file_wire_proto_rawDescGZIP(), []int{46}
 }
 
 // Prepare enters an instance if it is new, rewinds it if asked to, and applies updates.
@@ -3057,7 +3186,7 @@ type Prepare struct {
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_wire_proto_msgTypes[45]
+	mi := &file_wire_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3069,7 +3198,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[45]
+	mi := &file_wire_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3082,7 +3211,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{45}
+	return file_wire_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Prepare) GetInstance() uint64 {
@@ -3141,7 +3270,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_wire_proto_msgTypes[46]
+	mi := &file_wire_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3153,7 +3282,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[46]
+	mi := &file_wire_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3166,7 +3295,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{46}
+	return file_wire_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Prepared) GetInstance() uint64 {
@@ -3219,7 +3348,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_wire_proto_msgTypes[47]
+	mi := &file_wire_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3231,7 +3360,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[47]
+	mi := &file_wire_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3244,7 +3373,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{47}
+	return file_wire_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Run) GetSlot() uint32 {
@@ -3311,7 +3440,7 @@ type Ran struct {
 
 func (x *Ran) Reset() {
 	*x = Ran{}
-	mi := &file_wire_proto_msgTypes[48]
+	mi := &file_wire_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3323,7 +3452,7 @@ func (x *Ran) String() string {
 func (*Ran) ProtoMessage() {}
 
 func (x *Ran) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[48]
+	mi := &file_wire_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3336,7 +3465,7 @@ func (x *Ran) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ran.ProtoReflect.Descriptor instead.
 func (*Ran) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{48}
+	return file_wire_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Ran) GetNumber() uint64 {
@@ -3385,7 +3514,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_wire_proto_msgTypes[49]
+	mi := &file_wire_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3397,7 +3526,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[49]
+	mi := &file_wire_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3410,7 +3539,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{49}
+	return file_wire_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Resume) GetNumber() uint64 {
@@ -3438,7 +3567,7 @@ type Logs struct {
 
 func (x *Logs) Reset() {
 	*x = Logs{}
-	mi := &file_wire_proto_msgTypes[50]
+	mi := &file_wire_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3450,7 +3579,7 @@ func (x *Logs) String() string {
 func (*Logs) ProtoMessage() {}
 
 func (x *Logs) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[50]
+	mi := &file_wire_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3463,7 +3592,7 @@ func (x *Logs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Logs.ProtoReflect.Descriptor instead.
 func (*Logs) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{50}
+	return file_wire_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Logs) GetNumber() uint64 {
@@ -3502,7 +3631,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_wire_proto_msgTypes[51]
+	mi := &file_wire_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3514,7 +3643,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[51]
+	mi := &file_wire_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3527,7 +3656,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{51}
+	return file_wire_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Cut) GetSlot() uint32 {
@@ -3574,7 +3703,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_wire_proto_msgTypes[52]
+	mi := &file_wire_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3586,7 +3715,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[52]
+	mi := &file_wire_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3599,7 +3728,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{52}
+	return file_wire_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Leave) GetInstance() uint64 {
@@ -3619,7 +3748,7 @@ type BlobPut struct {
 
 func (x *BlobPut) Reset() {
 	*x = BlobPut{}
-	mi := &file_wire_proto_msgTypes[53]
+	mi := &file_wire_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3631,7 +3760,7 @@ func (x *BlobPut) String() string {
 func (*BlobPut) ProtoMessage() {}
 
 func (x *BlobPut) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[53]
+	mi := &file_wire_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3644,7 +3773,7 @@ func (x *BlobPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobPut.ProtoReflect.Descriptor instead.
 func (*BlobPut) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{53}
+	return file_wire_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *BlobPut) GetId() string {
@@ -3672,7 +3801,7 @@ type BlobGet struct {
 
 func (x *BlobGet) Reset() {
 	*x = BlobGet{}
-	mi := &file_wire_proto_msgTypes[54]
+	mi := &file_wire_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3684,7 +3813,7 @@ func (x *BlobGet) String() string {
 func (*BlobGet) ProtoMessage() {}
 
 func (x *BlobGet) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[54]
+	mi := &file_wire_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3697,7 +3826,7 @@ func (x *BlobGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobGet.ProtoReflect.Descriptor instead.
 func (*BlobGet) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{54}
+	return file_wire_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *BlobGet) GetId() string {
@@ -3733,7 +3862,7 @@ type BlobHave struct {
 
 func (x *BlobHave) Reset() {
 	*x = BlobHave{}
-	mi := &file_wire_proto_msgTypes[55]
+	mi := &file_wire_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3745,7 +3874,7 @@ func (x *BlobHave) String() string {
 func (*BlobHave) ProtoMessage() {}
 
 func (x *BlobHave) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[55]
+	mi := &file_wire_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3758,7 +3887,7 @@ func (x *BlobHave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobHave.ProtoReflect.Descriptor instead.
 func (*BlobHave) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{55}
+	return file_wire_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *BlobHave) GetChunks() int64 {
@@ -3792,7 +3921,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_wire_proto_msgTypes[56]
+	mi := &file_wire_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3804,7 +3933,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[56]
+	mi := &file_wire_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3817,7 +3946,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{56}
+	return file_wire_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *Drain) GetNode() string {
@@ -3843,7 +3972,7 @@ type Remove struct {
 
 func (x *Remove) Reset() {
 	*x = Remove{}
-	mi := &file_wire_proto_msgTypes[57]
+	mi := &file_wire_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3855,7 +3984,7 @@ func (x *Remove) String() string {
 func (*Remove) ProtoMessage() {}
 
 func (x *Remove) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[57]
+	mi := &file_wire_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3868,7 +3997,7 @@ func (x *Remove) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remove.ProtoReflect.Descriptor instead.
 func (*Remove) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{57}
+	return file_wire_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Remove) GetNode() string {
@@ -3887,7 +4016,7 @@ type Backup struct {
 
 func (x *Backup) Reset() {
 	*x = Backup{}
-	mi := &file_wire_proto_msgTypes[58]
+	mi := &file_wire_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3899,7 +4028,7 @@ func (x *Backup) String() string {
 func (*Backup) ProtoMessage() {}
 
 func (x *Backup) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[58]
+	mi := &file_wire_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3912,7 +4041,7 @@ func (x *Backup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backup.ProtoReflect.Descriptor instead.
 func (*Backup) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{58}
+	return file_wire_proto_rawDescGZIP(), []int{60}
 }
 
 // Revoked is the part of a backup that lists the revoked client keys (stored).
@@ -3925,7 +4054,7 @@ type Revoked struct {
 
 func (x *Revoked) Reset() {
 	*x = Revoked{}
-	mi := &file_wire_proto_msgTypes[59]
+	mi := &file_wire_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3937,7 +4066,7 @@ func (x *Revoked) String() string {
 func (*Revoked) ProtoMessage() {}
 
 func (x *Revoked) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[59]
+	mi := &file_wire_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3950,7 +4079,7 @@ func (x *Revoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
 func (*Revoked) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{59}
+	return file_wire_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Revoked) GetKeys() []string {
@@ -3970,7 +4099,7 @@ type Seal struct {
 
 func (x *Seal) Reset() {
 	*x = Seal{}
-	mi := &file_wire_proto_msgTypes[60]
+	mi := &file_wire_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3982,7 +4111,7 @@ func (x *Seal) String() string {
 func (*Seal) ProtoMessage() {}
 
 func (x *Seal) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[60]
+	mi := &file_wire_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3995,7 +4124,7 @@ func (x *Seal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seal.ProtoReflect.Descriptor instead.
 func (*Seal) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{60}
+	return file_wire_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Seal) GetSha256() []byte {
@@ -4016,7 +4145,7 @@ type Shape_Type struct {
 
 func (x *Shape_Type) Reset() {
 	*x = Shape_Type{}
-	mi := &file_wire_proto_msgTypes[61]
+	mi := &file_wire_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4028,7 +4157,7 @@ func (x *Shape_Type) String() string {
 func (*Shape_Type) ProtoMessage() {}
 
 func (x *Shape_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[61]
+	mi := &file_wire_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4075,7 +4204,7 @@ type Shape_Part struct {
 
 func (x *Shape_Part) Reset() {
 	*x = Shape_Part{}
-	mi := &file_wire_proto_msgTypes[62]
+	mi := &file_wire_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4087,7 +4216,7 @@ func (x *Shape_Part) String() string {
 func (*Shape_Part) ProtoMessage() {}
 
 func (x *Shape_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[62]
+	mi := &file_wire_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4132,7 +4261,7 @@ type Status_Node struct {
 
 func (x *Status_Node) Reset() {
 	*x = Status_Node{}
-	mi := &file_wire_proto_msgTypes[64]
+	mi := &file_wire_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4144,7 +4273,7 @@ func (x *Status_Node) String() string {
 func (*Status_Node) ProtoMessage() {}
 
 func (x *Status_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[64]
+	mi := &file_wire_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4222,7 +4351,7 @@ type Status_Element struct {
 
 func (x *Status_Element) Reset() {
 	*x = Status_Element{}
-	mi := &file_wire_proto_msgTypes[65]
+	mi := &file_wire_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4234,7 +4363,7 @@ func (x *Status_Element) String() string {
 func (*Status_Element) ProtoMessage() {}
 
 func (x *Status_Element) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[65]
+	mi := &file_wire_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4309,7 +4438,7 @@ type Sessions_Session struct {
 
 func (x *Sessions_Session) Reset() {
 	*x = Sessions_Session{}
-	mi := &file_wire_proto_msgTypes[67]
+	mi := &file_wire_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4321,7 +4450,7 @@ func (x *Sessions_Session) String() string {
 func (*Sessions_Session) ProtoMessage() {}
 
 func (x *Sessions_Session) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[67]
+	mi := &file_wire_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4723,7 +4852,16 @@ const file_wire_proto_rawDesc = "" +
 	"warmMemory\x12\x1d\n" +
 	"\n" +
 	"max_memory\x18\x05 \x01(\x03R\tmaxMemory\x12)\n" +
-	"\x06limits\x18\x06 \x01(\v2\x11.actorgrid.LimitsR\x06limits\"\t\n" +
+	"\x06limits\x18\x06 \x01(\v2\x11.actorgrid.LimitsR\x06limits\"[\n" +
+	"\x03Vet\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\x12\x16\n" +
+	"\x06update\x18\x03 \x01(\bR\x06update\x12\x12\n" +
+	"\x04json\x18\x04 \x01(\fR\x04json\"Z\n" +
+	"\x06Vetted\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
+	"\x05error\x18\x02 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x18\n" +
+	"\aunknown\x18\x03 \x01(\bR\aunknown\"\t\n" +
 	"\aCrowded\"\xda\x01\n" +
 	"\aPrepare\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
@@ -4810,7 +4948,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 70)
 var file_wire_proto_goTypes = []any{
 	(Format)(0),              // 0: actorgrid.Format
 	(Durability_Access)(0),   // 1: actorgrid.Durability.Access
@@ -4859,35 +4997,37 @@ var file_wire_proto_goTypes = []any{
 	(*Recall)(nil),           // 44: actorgrid.Recall
 	(*Report)(nil),           // 45: actorgrid.Report
 	(*Hire)(nil),             // 46: actorgrid.Hire
-	(*Crowded)(nil),          // 47: actorgrid.Crowded
-	(*Prepare)(nil),          // 48: actorgrid.Prepare
-	(*Prepared)(nil),         // 49: actorgrid.Prepared
-	(*Run)(nil),              // 50: actorgrid.Run
-	(*Ran)(nil),              // 51: actorgrid.Ran
-	(*Resume)(nil),           // 52: actorgrid.Resume
-	(*Logs)(nil),             // 53: actorgrid.Logs
-	(*Cut)(nil),              // 54: actorgrid.Cut
-	(*Leave)(nil),            // 55: actorgrid.Leave
-	(*BlobPut)(nil),          // 56: actorgrid.BlobPut
-	(*BlobGet)(nil),          // 57: actorgrid.BlobGet
-	(*BlobHave)(nil),         // 58: actorgrid.BlobHave
-	(*Drain)(nil),            // 59: actorgrid.Drain
-	(*Remove)(nil),           // 60: actorgrid.Remove
-	(*Backup)(nil),           // 61: actorgrid.Backup
-	(*Revoked)(nil),          // 62: actorgrid.Revoked
-	(*Seal)(nil),             // 63: actorgrid.Seal
-	(*Shape_Type)(nil),       // 64: actorgrid.Shape.Type
-	(*Shape_Part)(nil),       // 65: actorgrid.Shape.Part
-	nil,                      // 66: actorgrid.Catalogs.ByDigestEntry
-	(*Status_Node)(nil),      // 67: actorgrid.Status.Node
-	(*Status_Element)(nil),   // 68: actorgrid.Status.Element
-	nil,                      // 69: actorgrid.Status.Element.ShardsEntry
-	(*Sessions_Session)(nil), // 70: actorgrid.Sessions.Session
+	(*Vet)(nil),              // 47: actorgrid.Vet
+	(*Vetted)(nil),           // 48: actorgrid.Vetted
+	(*Crowded)(nil),          // 49: actorgrid.Crowded
+	(*Prepare)(nil),          // 50: actorgrid.Prepare
+	(*Prepared)(nil),         // 51: actorgrid.Prepared
+	(*Run)(nil),              // 52: actorgrid.Run
+	(*Ran)(nil),              // 53: actorgrid.Ran
+	(*Resume)(nil),           // 54: actorgrid.Resume
+	(*Logs)(nil),             // 55: actorgrid.Logs
+	(*Cut)(nil),              // 56: actorgrid.Cut
+	(*Leave)(nil),            // 57: actorgrid.Leave
+	(*BlobPut)(nil),          // 58: actorgrid.BlobPut
+	(*BlobGet)(nil),          // 59: actorgrid.BlobGet
+	(*BlobHave)(nil),         // 60: actorgrid.BlobHave
+	(*Drain)(nil),            // 61: actorgrid.Drain
+	(*Remove)(nil),           // 62: actorgrid.Remove
+	(*Backup)(nil),           // 63: actorgrid.Backup
+	(*Revoked)(nil),          // 64: actorgrid.Revoked
+	(*Seal)(nil),             // 65: actorgrid.Seal
+	(*Shape_Type)(nil),       // 66: actorgrid.Shape.Type
+	(*Shape_Part)(nil),       // 67: actorgrid.Shape.Part
+	nil,                      // 68: actorgrid.Catalogs.ByDigestEntry
+	(*Status_Node)(nil),      // 69: actorgrid.Status.Node
+	(*Status_Element)(nil),   // 70: actorgrid.Status.Element
+	nil,                      // 71: actorgrid.Status.Element.ShardsEntry
+	(*Sessions_Session)(nil), // 72: actorgrid.Sessions.Session
 }
 var file_wire_proto_depIdxs = []int32{
 	9,  // 0: actorgrid.Span.error:type_name -> actorgrid.Error
 	12, // 1: actorgrid.Data.blob:type_name -> actorgrid.Manifest
-	64, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
+	66, // 2: actorgrid.Shape.types:type_name -> actorgrid.Shape.Type
 	14, // 3: actorgrid.Signature.common:type_name -> actorgrid.Shape
 	14, // 4: actorgrid.Signature.update:type_name -> actorgrid.Shape
 	14, // 5: actorgrid.Signature.input:type_name -> actorgrid.Shape
@@ -4895,10 +5035,10 @@ var file_wire_proto_depIdxs = []int32{
 	0,  // 7: actorgrid.Policy.format:type_name -> actorgrid.Format
 	20, // 8: actorgrid.NodeMeta.standing:type_name -> actorgrid.Standing
 	15, // 9: actorgrid.Catalog.services:type_name -> actorgrid.Signature
-	66, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
-	67, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
+	68, // 10: actorgrid.Catalogs.by_digest:type_name -> actorgrid.Catalogs.ByDigestEntry
+	69, // 11: actorgrid.Status.nodes:type_name -> actorgrid.Status.Node
 	18, // 12: actorgrid.Status.limits:type_name -> actorgrid.Limits
-	68, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
+	70, // 13: actorgrid.Status.elements:type_name -> actorgrid.Status.Element
 	15, // 14: actorgrid.Open.service:type_name -> actorgrid.Signature
 	13, // 15: actorgrid.Open.common:type_name -> actorgrid.Data
 	16, // 16: actorgrid.Open.policy:type_name -> actorgrid.Policy
@@ -4916,7 +5056,7 @@ var file_wire_proto_depIdxs = []int32{
 	26, // 28: actorgrid.Stored.tally:type_name -> actorgrid.Tally
 	32, // 29: actorgrid.Fetched.results:type_name -> actorgrid.Results
 	9,  // 30: actorgrid.Fetched.error:type_name -> actorgrid.Error
-	70, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
+	72, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
 	13, // 32: actorgrid.Attach.common:type_name -> actorgrid.Data
 	16, // 33: actorgrid.Attach.policy:type_name -> actorgrid.Policy
 	10, // 34: actorgrid.Report.results:type_name -> actorgrid.Span
@@ -4924,27 +5064,28 @@ var file_wire_proto_depIdxs = []int32{
 	17, // 36: actorgrid.Report.lines:type_name -> actorgrid.LogLine
 	9,  // 37: actorgrid.Report.enter_error:type_name -> actorgrid.Error
 	18, // 38: actorgrid.Hire.limits:type_name -> actorgrid.Limits
-	13, // 39: actorgrid.Prepare.common:type_name -> actorgrid.Data
-	30, // 40: actorgrid.Prepare.updates:type_name -> actorgrid.Update
-	0,  // 41: actorgrid.Prepare.format:type_name -> actorgrid.Format
-	9,  // 42: actorgrid.Prepared.error:type_name -> actorgrid.Error
-	10, // 43: actorgrid.Run.spans:type_name -> actorgrid.Span
-	16, // 44: actorgrid.Run.policy:type_name -> actorgrid.Policy
-	10, // 45: actorgrid.Ran.results:type_name -> actorgrid.Span
-	11, // 46: actorgrid.Ran.running:type_name -> actorgrid.Range
-	17, // 47: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
-	11, // 48: actorgrid.Cut.cancel:type_name -> actorgrid.Range
-	9,  // 49: actorgrid.BlobHave.error:type_name -> actorgrid.Error
-	65, // 50: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
-	21, // 51: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
-	69, // 52: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
-	16, // 53: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
-	26, // 54: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	9,  // 39: actorgrid.Vetted.error:type_name -> actorgrid.Error
+	13, // 40: actorgrid.Prepare.common:type_name -> actorgrid.Data
+	30, // 41: actorgrid.Prepare.updates:type_name -> actorgrid.Update
+	0,  // 42: actorgrid.Prepare.format:type_name -> actorgrid.Format
+	9,  // 43: actorgrid.Prepared.error:type_name -> actorgrid.Error
+	10, // 44: actorgrid.Run.spans:type_name -> actorgrid.Span
+	16, // 45: actorgrid.Run.policy:type_name -> actorgrid.Policy
+	10, // 46: actorgrid.Ran.results:type_name -> actorgrid.Span
+	11, // 47: actorgrid.Ran.running:type_name -> actorgrid.Range
+	17, // 48: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
+	11, // 49: actorgrid.Cut.cancel:type_name -> actorgrid.Range
+	9,  // 50: actorgrid.BlobHave.error:type_name -> actorgrid.Error
+	67, // 51: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
+	21, // 52: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
+	71, // 53: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
+	16, // 54: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
+	26, // 55: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -4958,7 +5099,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   68,
+			NumMessages:   70,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

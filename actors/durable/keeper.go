@@ -58,9 +58,10 @@ type shard struct {
 
 // resident is a session's actor as its keeper knows it.
 type resident struct {
-	pid   *actor.PID
-	shard *shard
-	name  string
+	pid     *actor.PID
+	shard   *shard
+	name    string
+	session string // its ID
 	// busy keeps the shard here, since a move would restart the running tasks.
 	busy atomic.Bool
 }
@@ -127,6 +128,15 @@ func (k *keeper) follow(ctx actor.Context) {
 	}
 }
 
+func (s *shard) has(session string) bool {
+	for _, r := range s.byName {
+		if r.session == session {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *shard) busy() bool {
 	for _, r := range s.byName {
 		if r.busy.Load() {
@@ -166,7 +176,7 @@ func (k *keeper) admit(ctx actor.Context, m loaded) {
 }
 
 func (k *keeper) spawn(ctx actor.Context, s *shard, l *ledger, stored bool) {
-	r := &resident{shard: s, name: l.open.Durable.Name}
+	r := &resident{shard: s, name: l.open.Durable.Name, session: l.open.Session}
 	a := &sessionActor{config: k.config, tenure: s.tenure, ledger: l, created: stored, known: stored, busy: &r.busy, retire: func() { k.post(retired{r}) }}
 	r.pid = ctx.Spawn(transport.Props(func() actor.Actor { return a }))
 	s.byName[r.name], k.residents[r.pid.Id] = r, r
@@ -191,6 +201,10 @@ func (k *keeper) open(ctx actor.Context, m *messages.Open) {
 		return
 	}
 	if s.byName[name] == nil && m.Durable.Access == messages.Durability_CREATE {
+		if s.has(m.Session) { // the two would share their cells
+			refuse(ctx, s.tenure, fmt.Errorf("%w: another durable session has its ID", messages.ErrMalformed))
+			return
+		}
 		k.spawn(ctx, s, newLedger(&messages.Open{
 			Session: m.Session, Service: m.Service, Common: m.Common, Pinned: m.Pinned, Policy: m.Policy, Opened: m.Opened,
 			Durable: &messages.Durability{Name: name},

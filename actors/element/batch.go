@@ -166,6 +166,9 @@ func (b *batch) take(i int32) {
 // concernsPE deals with the deliveries that need no PE, or no run.
 func (b *batch) concernsPE(i int32) bool {
 	d, s := &b.current, b.shard
+	if (d.Kind == messages.Timer || d.Kind == messages.Expire) && b.part.Sender != 0 { // only the shard's own clock gives those
+		return false
+	}
 	if (d.Kind == messages.Replay || d.Kind == messages.Discard) && len(d.Payload) == 8 {
 		letter := s.takeLetter(binary.BigEndian.Uint64(d.Payload))
 		if letter == nil || d.Kind == messages.Discard {

@@ -103,7 +103,7 @@ func (b *batch) conclude() (replies []*messages.Reply) {
 			if replayed := b.replays[i]; replayed != nil {
 				letter.Id = replayed.Id
 			}
-			s.letters[letter.Id], s.changes.Letters = letter, append(s.changes.Letters, letter)
+			s.addLetter(letter)
 			continue
 		}
 		if o.sameAs > 0 {
@@ -115,15 +115,6 @@ func (b *batch) conclude() (replies []*messages.Reply) {
 		replies = append(replies, &messages.Reply{Part: b.part.Number, Step: b.firstStep + uint32(i), Payload: o.reply, Error: o.failure})
 	}
 	return replies
-}
-
-func (s *shard) takeLetter(id uint64) *messages.DeadLetter {
-	letter := s.letters[id]
-	if letter != nil {
-		delete(s.letters, id)
-		s.changes.Letters = append(s.changes.Letters, &messages.DeadLetter{Id: id})
-	}
-	return letter
 }
 
 func (b *batch) reset() {

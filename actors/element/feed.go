@@ -84,11 +84,15 @@ func (f *feed) pack() []byte {
 	return packed
 }
 
-func (f *feed) unpack(packed []byte) {
+func (f *feed) unpack(packed []byte) (whole bool) {
+	if len(packed) < 8 {
+		return false
+	}
 	f.first = int64(binary.BigEndian.Uint64(packed))
 	for chunk, rest, ok := messages.CutField(packed[8:]); ok; chunk, rest, ok = messages.CutField(rest) {
 		f.add(slices.Clone(chunk))
 	}
+	return true
 }
 
 // subscribe answers with the events after a cursor, once there are any. The

@@ -3,6 +3,7 @@ package element
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors/hosting"
@@ -42,8 +43,9 @@ type kind struct {
 	*hosting.PE
 	behavior hosting.Behavior // nil for a feed
 	// Until then its timers wait, because what they have emitted is piling up.
-	heldUntil time.Time
-	handled   int64 // deliveries, since the lane started
+	heldUntil   time.Time
+	letterBytes *atomic.Int64 // in all the worker's lanes
+	handled     int64         // deliveries, since the lane started
 }
 
 // rounds is a lane's exchange with the journal: one Commit at a time, while the next gathers.
@@ -58,7 +60,7 @@ type rounds struct {
 func newLane(ctx context.Context, registry *hosting.Registry, note func(uint64), alone *sync.RWMutex) *lane {
 	l := &lane{note: note, alone: alone, kinds: map[uint32]*kind{}, shards: map[uint64]*shard{}, loading: map[uint64]*loader{}}
 	for id, hosted := range registry.Elements {
-		l.kinds[id] = &kind{PE: hosted}
+		l.kinds[id] = &kind{letterBytes: new(atomic.Int64), PE: hosted}
 		if hosted.NewBehavior != nil {
 			l.kinds[id].behavior = hosted.NewBehavior()
 		}

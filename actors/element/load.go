@@ -3,6 +3,7 @@ package element
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
@@ -44,11 +45,9 @@ func (l *lane) load(m *messages.Load) {
 		if ld.pieces = append(ld.pieces, f.Data...); f.More {
 			continue
 		}
-		record := &messages.Record{}
-		if err := record.UnmarshalVTUnsafe(ld.pieces); err != nil {
+		if err := ld.apply(ld.pieces); err != nil {
 			panic(fmt.Errorf("a record of shard %x is damaged: %w", m.Shard, err))
 		}
-		ld.apply(record, len(ld.pieces))
 		ld.pieces = nil
 	}
 	if !m.More {
@@ -57,17 +56,25 @@ func (l *lane) load(m *messages.Load) {
 	}
 }
 
-func (ld *loader) apply(record *messages.Record, size int) {
+func (ld *loader) apply(encoded []byte) error {
+	record, size := &messages.Record{}, len(encoded)
+	if err := record.UnmarshalVTUnsafe(encoded); err != nil {
+		return err
+	}
 	if record.Full {
 		ld.shard, ld.states = newShard(ld.shard.lane, ld.shard.id, ld.shard.epoch), map[string]stored{}
 		ld.shard.sender, ld.shard.size, ld.shard.logged = record.Sender, size, -size
 	}
 	s := ld.shard
 	s.logged, s.ticks, ld.found = s.logged+size, record.Ticks, true
+	whole := true
 	if s.kind.behavior != nil {
-		ld.applyStates(record.States, record.Now)
+		whole = ld.applyStates(record.States, record.Now)
 	} else if record.Full {
-		s.feed.unpack(record.States)
+		whole = s.feed.unpack(record.States)
+	}
+	if !whole {
+		return errors.New("its states are cut short")
 	}
 	// What is kept is cloned, or it would keep the whole record alive.
 	for _, row := range record.Rows {
@@ -88,23 +95,33 @@ func (ld *loader) apply(record *messages.Record, size int) {
 		o.Ack(change.Acked, func(*messages.Part) {})
 		o.Acked, o.Parts = change.Acked, append(o.Parts, change.Parts...)
 	}
+	return nil
 }
 
-func (ld *loader) applyStates(states []byte, now int64) {
+// applyStates reads what appendState has packed, and reports false for bytes that are not that.
+func (ld *loader) applyStates(states []byte, now int64) bool {
 	for len(states) > 0 {
-		var key []byte
-		key, states = messages.Unpack(states)
-		if present := states[0] == 1; !present {
+		key, rest, ok := messages.CutField(states)
+		if !ok || len(rest) == 0 {
+			return false
+		}
+		if present := rest[0] == 1; !present {
 			delete(ld.states, string(key))
-			states = states[1:]
+			states = rest[1:]
 			continue
 		}
-		age, n := binary.Varint(states[1:])
-		events, m := binary.Uvarint(states[1+n:])
+		age, n := binary.Varint(rest[1:])
+		events, m := binary.Uvarint(rest[1+max(n, 0):])
+		if n <= 0 || m <= 0 {
+			return false
+		}
 		var encoded []byte
-		encoded, states = messages.Unpack(states[1+n+m:])
+		if encoded, states, ok = messages.CutField(rest[1+n+m:]); !ok {
+			return false
+		}
 		ld.states[string(key)] = stored{now - age, events, encoded}
 	}
+	return true
 }
 
 func (ld *loader) finish() {
@@ -130,6 +147,7 @@ func (ld *loader) finish() {
 		}
 		l.offer(o)
 	}
+	s.weighLetters(1)
 	l.shards[s.id], l.senders[s.sender] = s, s
 	if s.volatile && ld.found { // free what the handover stored
 		s.append(&messages.Record{})

@@ -23,8 +23,9 @@ type outbox struct {
 	messages.Sequence
 	from     *shard
 	to       uint64
-	released uint64 // the last part whose record has committed
-	queued   bool   // in the lane's list
+	released uint64          // the last part whose record has committed
+	cause    *messages.Error // of its last refusal, until a part is acknowledged
+	queued   bool            // in the lane's list
 }
 
 // origin is what a shard has emitted because of one client.
@@ -42,6 +43,8 @@ type sending struct {
 	sendable    []*outbox
 	owed        map[uint64]int // bytes, by origin
 	throttledAt time.Time
+	// heldUp is the outbox that was last refused with a cause.
+	heldUp *outbox
 }
 
 func (s *shard) outbox(to uint64) *outbox {
@@ -95,6 +98,9 @@ func (l *lane) owe(part *messages.Part, sign int) {
 
 func (l *lane) throttle() {
 	throttle := &messages.Throttle{}
+	if l.heldUp != nil && !l.heldUp.from.dropped {
+		throttle.Cause = l.heldUp.cause
+	}
 	for origin, owed := range l.owed {
 		if owed > owedLimit {
 			throttle.Origins = append(throttle.Origins, origin)
@@ -116,13 +122,20 @@ func (l *lane) acknowledged(ack *messages.Ack) {
 	}
 	o := s.outboxes[ack.Shard]
 	if ack.Refused {
-		o.Refuse()
-		l.resendSoon(false)
+		if o.Refuse(); ack.Cause != nil {
+			o.cause, l.heldUp = ack.Cause, o
+		}
+		if o.cause != nil {
+			l.resendIn(messages.LongPause)
+		} else {
+			l.resendSoon(false)
+		}
 		return
 	}
 	if ack.Number <= o.Acked {
 		return
 	}
+	o.cause = nil
 	o.Ack(ack.Number, func(part *messages.Part) {
 		l.owe(part, -1)
 		caused := s.origins[part.Origin]

@@ -71,6 +71,9 @@ func (l *lane) look(m *messages.Read, shards []*shard, reading *messages.Reading
 			if o := s.origins[m.From]; o != nil {
 				reading.Count += int64(o.open)
 				reading.Digest += identify(s.id, s.epoch, o.stamp)
+				if cause := s.heldUpFor(m.From); cause != nil {
+					return cause.Err()
+				}
 			}
 		}
 	case m.Kind == messages.Read_CONVERT:
@@ -84,10 +87,10 @@ func (l *lane) look(m *messages.Read, shards []*shard, reading *messages.Reading
 		for _, s := range shards {
 			reading.Count += s.population(now)
 		}
-		reading.Properties = properties(k, k.behavior.New(), nil, m.Properties)
+		reading.Properties = l.properties(k, k.behavior.New(), nil, m.Properties)
 	case m.Kind == messages.Read_ELEMENT:
 		state, missing := shards[0].find(m.Name, now)
-		if reading.Properties = properties(k, state, missing, m.Properties); !errors.Is(missing, messages.ErrNotFound) {
+		if reading.Properties = l.properties(k, state, missing, m.Properties); !errors.Is(missing, messages.ErrNotFound) {
 			reading.Count = 1
 		}
 	case m.Kind == messages.Read_QUERY:
@@ -136,11 +139,16 @@ func scan(k *kind, shards []*shard, m *messages.Read, now int64) ([]byte, error)
 	return value, cmp.Or(incomplete, err)
 }
 
-func properties(k *kind, state hosting.State, missing error, names []string) (answers []*messages.Property) {
+func (l *lane) properties(k *kind, state hosting.State, missing error, names []string) (answers []*messages.Property) {
+	size := 0
 	for _, name := range names {
 		value, err := []byte(nil), missing
-		if err == nil {
+		if err == nil && int64(size) <= l.setup.PayloadLimit {
 			value, err = property(k, state, name)
+			size += len(value)
+		}
+		if tooLarge := messages.CheckPayload("an answer", size, l.setup.PayloadLimit); tooLarge != nil {
+			value, err = nil, tooLarge
 		}
 		answers = append(answers, &messages.Property{Name: name, Value: value, Error: messages.ToError(err)})
 	}

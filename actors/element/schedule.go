@@ -31,9 +31,14 @@ func (l *lane) wakeBy(t time.Time) {
 
 // resendSoon sends again what was refused, or with all set whatever is unacknowledged.
 func (l *lane) resendSoon(all bool) {
-	if l.resendAll = l.resendAll || all; l.resendAt.IsZero() {
-		l.resendAt = l.now.Add(messages.ResendPause)
-		l.wakeBy(l.resendAt)
+	l.resendAll = l.resendAll || all
+	l.resendIn(messages.ResendPause)
+}
+
+func (l *lane) resendIn(pause time.Duration) {
+	if at := l.now.Add(pause); l.resendAt.IsZero() || at.Before(l.resendAt) {
+		l.resendAt = at
+		l.wakeBy(at)
 	}
 }
 

@@ -75,9 +75,9 @@ func (s *shard) receive(from uint64, part *messages.Part) (done bool) {
 		return true
 	}
 	// A volatile shard that has crashed has no row, and goes on from what the sender knows to be done.
-	switch handled := max(row.GetNumber(), part.Acked); {
-	case part.Number > handled+1, part.Number == handled+1 && s.feed.full(s.lane.now):
-		s.lane.acknowledge(from, messages.Refusal(part))
+	switch handled, cause := max(row.GetNumber(), part.Acked), s.holdsUp(part); {
+	case part.Number > handled+1, part.Number == handled+1 && (cause != nil || s.feed.full(s.lane.now)):
+		s.lane.acknowledge(from, messages.Refusal(part).Because(cause))
 		return true
 	case part.Number == handled+1:
 		if row = s.advance(row, part); row.Number < part.Number {
@@ -135,6 +135,7 @@ func (s *shard) expired(e *entry, now int64) bool {
 
 func (s *shard) drop() {
 	s.dropped = true
+	s.weighLetters(-1)
 	delete(s.lane.senders, s.sender)
 	for _, o := range s.outboxes {
 		for _, part := range o.Parts {

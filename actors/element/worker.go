@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -31,12 +32,19 @@ func Serve(child process.Child, registry *hosting.Registry, log hclog.Logger) {
 	defer stop()
 	child.Control.CloseWith(ctx)
 	alone := &sync.RWMutex{}
+	letterBytes := map[uint32]*atomic.Int64{}
+	for id := range registry.Elements {
+		letterBytes[id] = new(atomic.Int64)
+	}
 	var links []*transport.Link
 	for number, conn := range child.Lanes {
 		link := transport.NewLink()
 		links = append(links, link)
 		r := &runner{link: link, stopWorker: stop, log: log}
 		r.lane = newLane(ctx, registry, func(running uint64) { child.Page.Note(number, running) }, alone)
+		for id, k := range r.lane.kinds {
+			k.letterBytes = letterBytes[id]
+		}
 		go r.serve(ctx, conn)
 	}
 	_, _ = io.Copy(io.Discard, child.Control)

@@ -10,8 +10,10 @@ import (
 // Service is a service that works on payloads.
 type Service struct {
 	Signature *messages.Signature
-	PerSlot   bool
-	Enter     func(ctx context.Context, common []byte, format messages.Format) (Entered, error)
+	// Vet says why some JSON is not common data of the service, or not an update.
+	Vet     func(text []byte, update bool) error
+	PerSlot bool
+	Enter   func(ctx context.Context, common []byte, format messages.Format) (Entered, error)
 }
 
 // Entered is an Instance that works on payloads.

@@ -3,6 +3,7 @@ package queue
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/actorgrid/actorgrid/actors/shelf"
@@ -18,7 +19,44 @@ func (s *shard) addLetter(queue string, copyID int64, envelope []byte, cause *me
 		Id: uint64(s.number(1)), Shard: s.id, Error: cause, At: s.now.UnixNano(),
 		Delivery: messages.AppendDelivery(nil, messages.Post, 0, queue, append(binary.BigEndian.AppendUint64(nil, uint64(copyID)), envelope...)),
 	}
-	s.letters.Add(&messages.Span{First: int64(letter.Id), Count: 1, Packed: shelf.Put(nil, letter).Value}, "")
+	s.weighLetter(s.letters.Add(&messages.Span{First: int64(letter.Id), Count: 1, Packed: shelf.Put(nil, letter).Value}, queue), 1)
+}
+
+// removeLetter reports whether it was there.
+func (s *shard) removeLetter(id int64) bool {
+	box := s.letters.Find(id)
+	if box != nil {
+		s.letters.Remove(box.All)
+		s.weighLetter(box, -1)
+	}
+	return box != nil
+}
+
+func (s *shard) weighLetter(box *shelf.Box, sign int64) {
+	if s.letterBytes[box.Node] += sign * box.Weight(); s.letterBytes[box.Node] == 0 {
+		delete(s.letterBytes, box.Node)
+	}
+}
+
+// lettersFull says why a queue takes nothing that could become a dead letter, or is nil.
+func (s *shard) lettersFull(queue []byte) *messages.Error {
+	if s.letterLimit == 0 || s.letterBytes[string(queue)] < s.letterLimit {
+		return nil
+	}
+	return messages.LettersFull(fmt.Sprintf("queue %q", queue), s.letterLimit)
+}
+
+// holdsUp says why a part must wait, or is nil. A PE's post and a rejected event have no caller who could keep them.
+func (s *shard) holdsUp(part *messages.Part) (cause *messages.Error) {
+	if s.letters.Bytes() >= s.letterLimit {
+		part.Any(func(d messages.Delivery) bool {
+			if d.Kind == messages.Reject || (d.Kind == messages.Post && d.Route == 0) {
+				cause = s.lettersFull(d.Key)
+			}
+			return cause != nil
+		})
+	}
+	return cause
 }
 
 // replay posts a dead letter, which its client has sent back, to the copy that it failed in, or else to all.

@@ -29,6 +29,8 @@ type Config struct {
 	Journal    *journal.Journal
 	// Limit is the bytes of stored messages that may wait for one listener or group.
 	Limit int64
+	// LetterLimit is the bytes of a queue's dead letters at which it takes no more.
+	LetterLimit int64
 	// Sessions lists those of the whole grid. It blocks.
 	Sessions func() *messages.Sessions
 	Log      hclog.Logger
@@ -44,7 +46,7 @@ func Signature() *messages.ElementSignature {
 // Props describes the office.
 func Props(config Config) *actor.Props {
 	return transport.Props(func() actor.Actor {
-		return &office{config: config, surroundings: surroundings{limit: config.Limit}, shards: map[uint64]*held{}}
+		return &office{config: config, surroundings: surroundings{limit: config.Limit, letterLimit: config.LetterLimit}, shards: map[uint64]*held{}}
 	})
 }
 

@@ -24,11 +24,12 @@ type shard struct {
 	fail  func(error)
 	later func(func())
 
-	next      int64
-	queues    map[string]*queue
-	listeners map[uint64]*listener
-	rows      map[uint64]*row // by sender
-	letters   *shelf.Shelf
+	next        int64
+	queues      map[string]*queue
+	listeners   map[uint64]*listener
+	rows        map[uint64]*row // by sender
+	letters     *shelf.Shelf
+	letterBytes map[string]int64 // by queue
 
 	stirred, dirty map[*queue]bool
 	// lively are the queues that time can change.
@@ -41,10 +42,11 @@ type shard struct {
 
 // surroundings is what a node's shards share.
 type surroundings struct {
-	now   time.Time
-	limit int64
-	cache cache
-	out   []messages.Message
+	now         time.Time
+	limit       int64
+	letterLimit int64 // 0 is none
+	cache       cache
+	out         []messages.Message
 }
 
 // row is how far the shard has got with one sender.
@@ -58,6 +60,7 @@ func newShard(around *surroundings, id, epoch uint64, store shelf.Store) *shard 
 		surroundings: around, id: id, store: store, next: int64(epoch << epochBits),
 		queues: map[string]*queue{}, listeners: map[uint64]*listener{}, rows: map[uint64]*row{}, letters: shelf.New([]byte{lettersKey}),
 		stirred: map[*queue]bool{}, dirty: map[*queue]bool{}, lively: map[*queue]bool{}, dirtyRows: map[uint64]bool{},
+		letterBytes: map[string]int64{},
 	}
 }
 
@@ -110,9 +113,13 @@ func (s *shard) receive(from uint64, part *messages.Part) {
 	durable := false
 	switch handled := max(r.Number, part.Acked); {
 	case part.Number > handled+1:
-		s.acknowledge(from, messages.Refusal(part))
+		s.acknowledge(from, messages.Refusal(part).Because(s.holdsUp(part)))
 		return
 	case part.Number == handled+1:
+		if cause := s.holdsUp(part); cause != nil {
+			s.acknowledge(from, messages.Refusal(part).Because(cause))
+			return
+		}
 		// A new row, since an acknowledgement that is on its way shares the replies of the last.
 		replies := slices.DeleteFunc(slices.Clone(r.Replies), func(reply *messages.Reply) bool { return reply.Part <= part.Acked })
 		r.Row = &messages.Row{Sender: part.Sender, Number: part.Number, Seen: s.now.UnixNano(), Replies: replies}
@@ -181,7 +188,10 @@ func (s *shard) postRun(posts run, part *messages.Part, r *messages.Row) {
 	q, span := s.queue(string(posts.queue)), posts.span
 	span.First = s.number(span.Count)
 	var err error
-	if !span.Live() {
+	if !span.Live() && posts.tag != 0 {
+		err = s.lettersFull(posts.queue).Err()
+	}
+	if !span.Live() && err == nil {
 		err = q.admit(len(span.Packed))
 	}
 	if err == nil {
@@ -221,7 +231,7 @@ func (s *shard) command(d messages.Delivery) {
 			s.addLetter(string(d.Key), 0, messages.AppendEnvelope(nil, &messages.Head{Encoding: messages.JSON}, text), &messages.Error{Message: string(cause)})
 		}
 	case messages.Replay, messages.Discard:
-		if len(d.Payload) >= 8 && s.letters.Remove(&messages.Range{First: int64(binary.BigEndian.Uint64(d.Payload)), Count: 1}) > 0 && d.Kind == messages.Replay {
+		if len(d.Payload) >= 8 && s.removeLetter(int64(binary.BigEndian.Uint64(d.Payload))) && d.Kind == messages.Replay {
 			s.replay(string(d.Key), d.Payload[8:])
 		}
 	}

@@ -90,6 +90,9 @@ func (s *shard) load(now time.Time) error {
 			return err
 		}),
 		s.letters.Load(s.store))
+	for box := range s.letters.From(0) {
+		s.weighLetter(box, 1)
+	}
 	for _, stored := range queues {
 		if err == nil {
 			err = s.newQueue(stored.Id, stored.Name, now).load(stored, now)

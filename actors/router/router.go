@@ -10,6 +10,7 @@ package router
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,7 @@ type Config struct {
 	Journal             *journal.Journal
 	View                func() *gossip.View
 	Worker              process.Config
+	LetterLimit         int64
 	PayloadLimit        int64
 	Log                 hclog.Logger
 	// Running counts the router's goroutines, so that a node can wait for them to end.
@@ -49,7 +51,7 @@ func Props(config Config) *actor.Props {
 	return transport.Props(func() actor.Actor {
 		return &router{
 			config: config, table: &messages.Table{}, suspects: map[uint64]*messages.Suspect{},
-			peers: map[string]*actor.PID{}, paths: map[uint64]path{}, throttled: map[uint64]time.Time{},
+			peers: map[string]*actor.PID{}, paths: map[uint64]path{}, throttled: map[uint64]throttling{},
 			audience: audience{clients: map[string]*actor.PID{}},
 		}
 	})
@@ -71,8 +73,13 @@ type router struct {
 
 	peers     map[string]*actor.PID // by node ID
 	paths     map[uint64]path       // back to each client, and each lane of another node
-	throttled map[uint64]time.Time  // until when, by client
+	throttled map[uint64]throttling // by client
 	audience
+}
+
+type throttling struct {
+	until time.Time
+	cause *messages.Error
 }
 
 type path struct {
@@ -128,7 +135,7 @@ func (r *router) Receive(ctx actor.Context) {
 		r.follow(ctx)
 		r.tellClients(ctx, false)
 		maps.DeleteFunc(r.paths, func(_ uint64, p path) bool { return time.Since(p.used) > pathLife })
-		maps.DeleteFunc(r.throttled, func(_ uint64, until time.Time) bool { return time.Now().After(until) })
+		maps.DeleteFunc(r.throttled, func(_ uint64, t throttling) bool { return time.Now().After(t.until) })
 	case *actor.Terminated:
 		r.lose(ctx, m.Who)
 	case *process.Exit:
@@ -164,16 +171,16 @@ func (r *router) admit(ctx actor.Context, m *messages.Events) {
 	for _, part := range m.Parts {
 		part.Sender, part.Origin = m.From, m.From
 	}
-	if until, ok := r.throttled[m.From]; ok && time.Now().Before(until) {
-		r.refuse(ctx, m)
+	if t, ok := r.throttled[m.From]; ok && time.Now().Before(t.until) {
+		r.refuse(ctx, m, t.cause)
 		m.Parts = nil
 	}
 }
 
-func (r *router) refuse(ctx actor.Context, m *messages.Events) {
+func (r *router) refuse(ctx actor.Context, m *messages.Events, cause *messages.Error) {
 	acks := &messages.Acks{To: m.From}
 	for _, part := range m.Parts {
-		acks.Acks = append(acks.Acks, messages.Refusal(part))
+		acks.Acks = append(acks.Acks, messages.Refusal(part).Because(cause))
 	}
 	r.reply(ctx, m.From, acks)
 }
@@ -204,7 +211,7 @@ func (r *router) laneOf(shard uint64) int { return messages.ShardIndex(shard) % 
 func (r *router) routeEvents(ctx actor.Context, m *messages.Events, forward bool) {
 	for next, parts := range split(r, m.Parts, (*messages.Part).GetShard, forward) {
 		if events := (&messages.Events{From: m.From, Parts: parts}); next.host == nil {
-			r.refuse(ctx, events)
+			r.refuse(ctx, events, nil)
 		} else {
 			r.pass(ctx, next, events)
 		}
@@ -212,7 +219,8 @@ func (r *router) routeEvents(ctx actor.Context, m *messages.Events, forward bool
 }
 
 func (r *router) routeRead(ctx actor.Context, m *messages.Read, forward bool) {
-	for next, shards := range split(r, m.Shards, func(id uint64) uint64 { return id }, forward) {
+	slices.Sort(m.Shards) // each is read once, however often it is named
+	for next, shards := range split(r, slices.Compact(m.Shards), func(id uint64) uint64 { return id }, forward) {
 		if next.host == nil {
 			r.reply(ctx, m.From, &messages.Reading{To: m.From, Id: m.Id, Shards: shards, Refused: true})
 			continue
@@ -273,7 +281,7 @@ func (r *router) fromLane(ctx actor.Context, lane int, message messages.Message)
 
 func (r *router) throttle(m *messages.Throttle) {
 	for _, origin := range m.Origins {
-		r.throttled[origin] = time.Now().Add(element.ThrottleTime)
+		r.throttled[origin] = throttling{time.Now().Add(element.ThrottleTime), m.Cause}
 	}
 	r.life.broadcast(m) // for the origins that are timers
 }

@@ -86,7 +86,9 @@ func (l *life) broadcast(m messages.Message) {
 func (r *router) startWorker() {
 	l := r.life
 	l.started = true
-	l.broadcast(&messages.Setup{Host: l.host, Name: r.config.Name, PayloadLimit: r.config.PayloadLimit, Suspects: maps.Clone(r.suspects)})
+	l.broadcast(&messages.Setup{
+		Host: l.host, Name: r.config.Name, PayloadLimit: r.config.PayloadLimit, LetterLimit: r.config.LetterLimit, Suspects: maps.Clone(r.suspects),
+	})
 	r.config.Running.Go(func() {
 		began := time.Now()
 		exit := l.worker.Run(func(lane int, m messages.Message) {

@@ -4,6 +4,7 @@ package shelf
 
 import (
 	"encoding/binary"
+	"fmt"
 	"iter"
 	"slices"
 	"sort"
@@ -72,13 +73,36 @@ func New(prefix []byte) *Shelf { return &Shelf{prefix: prefix} }
 func (s *Shelf) Load(store Store) error {
 	return store.Scan(Key(s.prefix, labelKey), func(_, value []byte) error {
 		b := &Box{Shelved: &messages.Shelved{}, Committed: true, written: true}
-		err := b.UnmarshalVTUnsafe(value)
+		if err := b.UnmarshalVTUnsafe(value); err != nil {
+			return err
+		}
+		if !s.fitsNext(b) {
+			return fmt.Errorf("%w: the label of the stored payloads from number %d", messages.ErrMalformed, b.All.GetFirst())
+		}
 		for _, kept := range b.Kept {
 			s.count += kept.Count
 		}
 		s.boxes, s.bytes = append(s.boxes, b), s.bytes+b.Weight()
-		return err
+		return nil
 	})
+}
+
+// fitsNext reports whether a label is one that Flush could have written after the last.
+func (s *Shelf) fitsNext(b *Box) bool {
+	if b.All == nil || len(b.Kept) == 0 || b.Size < 0 || b.Size > messages.MaxFrame {
+		return false
+	}
+	from := b.All.First
+	if last := len(s.boxes) - 1; from < 0 || (last >= 0 && from < s.boxes[last].All.End()) {
+		return false
+	}
+	for _, kept := range b.Kept {
+		if kept.First < from || kept.End() <= kept.First {
+			return false
+		}
+		from = kept.End()
+	}
+	return from <= b.All.End()
 }
 
 // Count is how many numbers are kept.

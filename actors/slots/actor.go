@@ -44,6 +44,7 @@ type poolActor struct {
 	alarm     *transport.Alarm
 	pool      *Pool
 	worker    *process.Worker // nil until needed
+	vetting   vetting
 	crashes   uint64
 	bySession map[string]*lease
 	byActor   map[actorKey]*lease
@@ -86,6 +87,10 @@ func (a *poolActor) Receive(ctx actor.Context) {
 		a.pool.Logs(m, now)
 	case *messages.Crowded:
 		a.pool.Crowded(now)
+	case *messages.Vet:
+		a.vet(ctx, m)
+	case *messages.Vetted:
+		a.vetting.answer(ctx, m)
 	case Drain:
 		m.Busy <- a.pool.Drain()
 	case transport.Ring:
@@ -247,6 +252,7 @@ func (a *poolActor) workerEnded(ctx actor.Context, exit *process.Exit, now time.
 			a.orphan(ctx, l, fmt.Errorf("its worker does not start: %w", exit.Cause.Err()))
 		}
 	}
+	a.vetting.abandon(ctx)
 	a.worker, a.crashes = nil, a.crashes+1
 	a.pool.Crashed(exit, now)
 }

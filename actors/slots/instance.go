@@ -48,6 +48,9 @@ func (t *tenant) readyFor(task *messages.Span) *instance {
 			return i
 		}
 	}
+	if task.Version > t.attach.GetVersion() { // what a fork borrows has no later updates
+		return nil
+	}
 	return t.borrow()
 }
 

@@ -103,7 +103,17 @@ func (w *worker) handle(ctx context.Context, message messages.Message, isolated 
 		w.prepare(m)
 	case *messages.Leave:
 		w.leave(m.Instance)
+	case *messages.Vet:
+		go w.vet(ctx, m)
 	}
+}
+
+func (w *worker) vet(ctx context.Context, m *messages.Vet) {
+	answer := &messages.Vetted{Id: m.Id, Unknown: true}
+	if service := w.registry.Services[m.Service]; service != nil {
+		answer.Unknown, answer.Error = false, guarded(ctx, func(context.Context) error { return service.Vet(m.Json, m.Update) })
+	}
+	w.control.Send(messages.Frame{Body: answer})
 }
 
 // errGoexit is the failure of code that ends its goroutine, as testing.T.Fatal does.

@@ -74,7 +74,7 @@ func (s *Store) Serve(conn *transport.Conn) {
 			b.servePut(conn, request.AskPeers)
 		}
 	case *messages.BlobGet:
-		if conn.Peer.Role != keys.Node {
+		if conn.Peer.Role != keys.Node || request.From < 0 {
 			return
 		}
 		wait := time.Duration(0)

@@ -13,6 +13,10 @@ import (
 	"github.com/actorgrid/actorgrid/cluster/transport"
 )
 
+// packetVersion starts each packet that a node sends. The key does not cover it, and memberlist
+// panics on some packets in which it has been changed to that of its older, padded format.
+const packetVersion = 1
+
 // streams is memberlist's transport on the node's one port: its packets go by
 // UDP under the gossip key, its streams by TLS like every other.
 type streams struct {
@@ -42,7 +46,7 @@ func (s *streams) readPackets() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if err != nil || n == 0 {
+		if err != nil || n == 0 || buffer[0] != packetVersion {
 			continue
 		}
 		select {

@@ -70,6 +70,9 @@ func ReadBackup(from io.Reader, each func(messages.Message) error) error {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return errors.New("it is cut short")
 		}
+		if err == nil {
+			err = checkStored(frame.Body)
+		}
 		if err != nil {
 			return fmt.Errorf("it is damaged: %w", err)
 		}

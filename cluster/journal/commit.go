@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -153,13 +154,17 @@ func (j *Journal) answer(request messages.Message) *messages.Outcome {
 	var err error
 	switch m := request.(type) {
 	case *messages.Entry:
-		if len(m.Fragments) > 0 {
+		if err = checkTable(m.Table); err == nil && len(m.Fragments) > 0 {
 			err = j.log.room(reserve + entryBytes)
 		}
 		if err == nil {
 			outcome, err = j.apply(m)
 		}
 	case *messages.Presence:
+		if m.Host == nil {
+			err = fmt.Errorf("%w: a presence without a host", messages.ErrMalformed)
+			break
+		}
 		outcome.Released = j.leader.hear(m, j.raft.CommitIndex())
 		err = j.log.room(reserve + entryBytes)
 	case *messages.Remove:

@@ -3,6 +3,7 @@ package journal
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 
@@ -57,6 +58,29 @@ func (s *state) copyTo(w io.Writer) error {
 
 func (s *snapshot) Release() { _ = s.view.Close() }
 
+// checkTable refuses a table that would stop every replica which applied it.
+func checkTable(table *messages.Table) error {
+	for _, t := range table.GetTypes() {
+		if t.Signature == nil || len(t.Shards) == 0 || (t.Signature.Native && len(t.Shards) != messages.KeyShards) {
+			return fmt.Errorf("%w: type %.100q of the shard table has no signature, or %d shards", messages.ErrMalformed, t.Signature.GetName(), len(t.Shards))
+		}
+	}
+	return nil
+}
+
+// checkStored refuses a frame of a snapshot or a backup that the state could not take.
+func checkStored(body messages.Message) error {
+	switch m := body.(type) {
+	case *messages.Table:
+		return checkTable(m)
+	case *messages.Fragment:
+		if m.Shard&messages.Transient != 0 {
+			return fmt.Errorf("%w: no shard has the ID %x", messages.ErrMalformed, m.Shard)
+		}
+	}
+	return nil
+}
+
 func (s *state) Restore(source io.ReadCloser) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,6 +93,9 @@ func (s *state) Restore(source io.ReadCloser) error {
 		frame, err := messages.ReadFrame(reader, messages.MaxFrame)
 		if errors.Is(err, io.EOF) {
 			break
+		}
+		if err == nil {
+			err = checkStored(frame.Body)
 		}
 		if err != nil {
 			return err

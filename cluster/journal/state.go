@@ -122,7 +122,11 @@ func must(err error) {
 }
 
 func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool) {
-	expected := position{s.shards.Shard(f.Shard).GetEpoch(), 1}
+	shard := s.shards.Shard(f.Shard)
+	if shard == nil {
+		return false
+	}
+	expected := position{shard.Epoch, 1}
 	if head := s.heads[f.Shard]; head.epoch == expected.epoch {
 		expected.number = head.number + 1
 	}

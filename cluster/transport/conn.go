@@ -29,8 +29,7 @@ const (
 )
 
 const (
-	handshakeTimeout = 10 * time.Second
-	connectTimeout   = 5 * time.Second
+	connectTimeout = 5 * time.Second
 	// writePiece is encrypted and sent while it is still in the processor's cache.
 	writePiece = 128 << 10
 )

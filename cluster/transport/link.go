@@ -23,6 +23,8 @@ const (
 	// patience is how many silent intervals break a link. Counting intervals
 	// rather than time keeps a pause of this process from blaming the peer.
 	patience = 6
+	// writePatience is that for a peer which speaks but does not read, while what it is sent piles up.
+	writePatience = 30
 )
 
 // Link carries frames in order and without gaps until it breaks. Send never
@@ -98,7 +100,8 @@ func (l *Link) Continue(handle func(messages.Frame) error) error {
 func (l *Link) keepAlive(conn *Conn) {
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
-	for silent := 0; silent < patience; silent++ {
+	var waits uint64
+	for silent, stuck := 0, 0; silent < patience; silent++ {
 		select {
 		case <-l.ctx.Done():
 			return
@@ -107,6 +110,11 @@ func (l *Link) keepAlive(conn *Conn) {
 		l.Send(messages.Frame{Body: &messages.Heartbeat{}})
 		if conn.socket.heard.Swap(false) {
 			silent = -1
+		}
+		if now := conn.socket.waits.Load(); now != waits || now%2 == 0 {
+			waits, stuck = now, 0
+		} else if stuck++; stuck == writePatience {
+			l.fail(fmt.Errorf("the peer has read nothing for %v", writePatience*heartbeatInterval))
 		}
 	}
 	l.fail(fmt.Errorf("the peer was silent for %v", patience*heartbeatInterval))

@@ -14,7 +14,7 @@ import (
 // it whenever it is idle, so it must never block. If it panics it is stopped,
 // since its state is then in doubt, and those who watch it rebuild what it held.
 func Props(produce func() actor.Actor) *actor.Props {
-	return actor.PropsFromProducer(produce, actor.WithMailbox(newMailbox))
+	return actor.PropsFromProducer(func() actor.Actor { return &guarded{actor: produce()} }, actor.WithMailbox(newMailbox))
 }
 
 // Poster lets an actor's timers and goroutines post to it. Unlike a send by
@@ -37,9 +37,7 @@ type mailbox struct {
 	started bool
 	queue   []letter
 
-	// These belong to drain.
-	taken  []letter
-	failed bool
+	taken []letter // belongs to drain
 }
 
 type letter struct {
@@ -93,24 +91,34 @@ func (m *mailbox) drain(bool) bool {
 	m.mu.Unlock()
 	for i, l := range m.taken {
 		m.taken[i] = letter{}
-		m.deliver(l)
+		if l.system {
+			m.invoker.InvokeSystemMessage(l.message)
+		} else {
+			m.invoker.InvokeUserMessage(l.message)
+		}
 	}
 	return true
 }
 
-func (m *mailbox) deliver(l letter) {
+// guarded stops an actor that panics. The panic must not pass through Proto.Actor, which
+// would abandon a stop that is under way: the actor would keep its name, and its watchers never hear.
+type guarded struct {
+	actor  actor.Actor
+	failed bool
+}
+
+func (g *guarded) Receive(ctx actor.Context) {
 	defer func() {
 		if reason := recover(); reason != nil {
-			m.failed = true
-			self := m.invoker.(actor.Context)
-			self.Logger().Error("an actor panicked and is stopped", "actor", self.Self().Id, "reason", fmt.Sprint(reason), "stack", string(debug.Stack()))
-			self.Stop(self.Self())
+			g.failed = true
+			ctx.Logger().Error("an actor panicked and is stopped", "actor", ctx.Self().Id, "reason", fmt.Sprint(reason), "stack", string(debug.Stack()))
+			ctx.Stop(ctx.Self())
 		}
 	}()
-	switch {
-	case l.system:
-		m.invoker.InvokeSystemMessage(l.message)
-	case !m.failed:
-		m.invoker.InvokeUserMessage(l.message)
+	if g.failed {
+		if _, stopping := ctx.Message().(*actor.Stopping); !stopping {
+			return
+		}
 	}
+	g.actor.Receive(ctx)
 }

@@ -68,6 +68,7 @@ func (p *Port) Serve(ctx context.Context, e *Endpoint, handlers map[Protocol]fun
 	}
 	config := e.Identity.TLS(protocols...)
 
+	strangers := NewLobby(MaxStrangers, StrangerTime)
 	var running sync.WaitGroup
 	defer running.Wait()
 	for {
@@ -80,22 +81,20 @@ func (p *Port) Serve(ctx context.Context, e *Endpoint, handlers map[Protocol]fun
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
+		strangers.Enter(raw)
 		running.Go(func() {
-			if err := admit(ctx, e, raw, config, handlers); err != nil {
+			conn, protocol, err := e.handshake(ctx, raw, tls.Server, config)
+			if strangers.Leave(raw); err == nil {
+				err = dispatch(conn, protocol, handlers[protocol])
+			}
+			if err != nil {
 				log.Debug("refused a connection", "from", raw.RemoteAddr(), "error", err)
 			}
 		})
 	}
 }
 
-func admit(ctx context.Context, e *Endpoint, raw net.Conn, config *tls.Config, handlers map[Protocol]func(*Conn)) error {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	conn, protocol, err := e.handshake(ctx, raw, tls.Server, config)
-	cancel()
-	if err != nil {
-		return err
-	}
-	handle := handlers[protocol]
+func dispatch(conn *Conn, protocol Protocol, handle func(*Conn)) error {
 	if handle == nil || (conn.Peer.Role == keys.Client && protocol != Actors && protocol != Blobs) {
 		return errors.Join(fmt.Errorf("a %s may not speak %q", conn.Peer.Role, protocol), conn.Close())
 	}

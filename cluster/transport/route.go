@@ -35,6 +35,9 @@ func newRoute(system *actor.ActorSystem, address string, peer Peer) *route {
 
 func (r *route) SendUserMessage(pid *actor.PID, message any) {
 	_, body, sender := actor.UnwrapEnvelope(message)
+	if _, bounced := body.(*actor.DeadLetterResponse); bounced { // Proto.Actor's word to a sender, who watches instead
+		return
+	}
 	r.link.Send(messages.Frame{Target: pid.Id, Sender: sender.GetId(), Body: body.(messages.Message)})
 }
 
@@ -73,7 +76,7 @@ func (r *route) note(watches *map[watch]bool, w watch, add bool) (was, up bool) 
 
 // deliver hands a frame to its actor, which if idle runs on this goroutine.
 func (r *route) deliver(frame messages.Frame) error {
-	if r.peer.Role == keys.Client && !clientMayDeliver(frame) {
+	if r.peer.Role == keys.Client && !clientMayDeliver(r.peer.Key, frame) {
 		return fmt.Errorf("%w: a client may not send %T to %q", ErrRefused, frame.Body, frame.Target)
 	}
 	sender := actor.NewPID(r.address, frame.Sender)
@@ -100,7 +103,10 @@ func (r *route) deliver(frame messages.Frame) error {
 
 // clientMayDeliver confines a client to the router of events, the reception,
 // and its children, the session actors, each of which listens only to the link that opened it.
-func clientMayDeliver(frame messages.Frame) bool {
+func clientMayDeliver(key keys.Credential, frame messages.Frame) bool {
+	if open, is := frame.Body.(*messages.Open); is && open.Resident && !key.OfNodeKey() { // it would outstay a drain
+		return false
+	}
 	top, _, _ := strings.Cut(frame.Target, "/")
 	return (top == messages.Reception || top == messages.Elements) && messages.ClientMaySend(frame.Body)
 }

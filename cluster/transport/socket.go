@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// maxBeforeAuthentication bounds what a stranger can make a node read.
-const maxBeforeAuthentication = 64 << 10
+// MaxStrangerBytes bounds what a peer can make a node read before it is known.
+const MaxStrangerBytes = 64 << 10
 
 var errTooMuchBeforeAuthentication = errors.New("the peer sent over 64 KiB before it authenticated")
 
@@ -21,7 +21,9 @@ type socket struct {
 	raw         syscall.RawConn
 	established bool
 	allowance   int
-	heard       atomic.Bool // bytes have come since the link last looked
+	// waits counts the beginnings and ends of writes that wait for the peer, so it is odd during one.
+	waits atomic.Uint64
+	heard atomic.Bool // bytes have come since the link last looked
 
 	mu   sync.Mutex // TLS also writes from its reader, to send alerts
 	held []byte
@@ -32,7 +34,7 @@ type socket struct {
 
 func newSocket(conn net.Conn) (*socket, error) {
 	raw, err := conn.(syscall.Conn).SyscallConn()
-	return &socket{Conn: conn, raw: raw, allowance: maxBeforeAuthentication}, err
+	return &socket{Conn: conn, raw: raw, allowance: MaxStrangerBytes}, err
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -76,7 +78,9 @@ func (s *socket) flush(wait bool) (done bool, err error) {
 		if !wait {
 			return false, nil
 		}
+		s.waits.Add(1)
 		n, err := s.Conn.Write(s.sending[s.sent:])
+		s.waits.Add(1)
 		if s.sent += n; err != nil {
 			return false, err
 		}

@@ -217,7 +217,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	raw := must(net.Dial("tcp", s.address))
 	defer func() { _ = raw.Close() }()
 	_, _ = raw.Write(append([]byte("\x16\x03\x01\x00\x04\x01\x00\xff\x00"), bytes.Repeat([]byte("\x16\x03\x01\x00\x01\x00"), 20_000)...))
-	_ = raw.SetReadDeadline(time.Now().Add(handshakeTimeout / 2))
+	_ = raw.SetReadDeadline(time.Now().Add(StrangerTime / 2))
 	if _, err := io.Copy(io.Discard, raw); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("the node read on past 64 KiB")
 	}

@@ -46,7 +46,7 @@ spec:
         - name: node
           image: actorgrid-node
           imagePullPolicy: IfNotPresent
-          args: [node, --expect=3, --join=actorgrid, --http=0.0.0.0:7480]
+          args: [node, --expect=3, --join=actorgrid, --http=0.0.0.0:7480, --http-insecure]
           env:
             - name: ACTORGRID_NAME
               valueFrom:

@@ -71,6 +71,9 @@ func (p *plan) asElements(element *plan, fast *bulk) {
 		if err != nil {
 			return nil, err
 		}
+		if fast == nil && v.Kind() == reflect.Slice && !credible(count, v.Type().Elem().Size(), data, depth) {
+			return element.appendEach(data, v, count, depth)
+		}
 		if err := resize(v, count); err != nil {
 			return nil, err
 		}
@@ -82,6 +85,25 @@ func (p *plan) asElements(element *plan, fast *bulk) {
 		}
 		return data, err
 	}
+}
+
+// credible reports whether to make room for a count before its elements have come. Each of many
+// nested lists could claim the whole payload, and so could a list of elements that are large in memory.
+func credible(count int, elementSize uintptr, data []byte, depth int) bool {
+	const shallow, growth, small = 8, 64, 1 << 10
+	size := uint64(count) * uint64(elementSize)
+	return size <= small || (depth <= shallow && size <= growth*uint64(len(data)))
+}
+
+// appendEach grows a slice as its elements come.
+func (p *plan) appendEach(data []byte, list reflect.Value, count, depth int) (_ []byte, err error) {
+	list.SetZero()
+	for i := 0; i < count && err == nil; i++ {
+		list.Grow(1)
+		list.SetLen(i + 1)
+		data, err = p.decode(data, list.Index(i), depth)
+	}
+	return data, err
 }
 
 // readCount refuses a count that the payload is too short for, before anything is allocated.
@@ -154,7 +176,11 @@ func (known planner) asMap(p *plan, t reflect.Type) error {
 		if err != nil {
 			return nil, err
 		}
-		v.Set(reflect.MakeMapWithSize(t, count))
+		room := count
+		if !credible(count, t.Key().Size()+t.Elem().Size(), data, depth) {
+			room = 0
+		}
+		v.Set(reflect.MakeMapWithSize(t, room))
 		k, e := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
 		for range count {
 			k.SetZero()

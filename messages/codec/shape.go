@@ -45,8 +45,8 @@ func Compatible(client, node *messages.Signature) error {
 		if role.client == nil && role.node == nil { // streams, methods and queries have only some roles
 			continue
 		}
-		c := comparison{client: role.client.GetTypes(), node: role.node.GetTypes(), seen: map[[2]uint32]bool{}}
-		if err := c.compare(0, 0, role.name); err != nil {
+		c := comparison{client: role.client.GetTypes(), node: role.node.GetTypes(), seen: map[[2]uint32]bool{}, path: []string{role.name}}
+		if err := c.compare(0, 0); err != nil {
 			return err
 		}
 	}
@@ -56,11 +56,18 @@ func Compatible(client, node *messages.Signature) error {
 type comparison struct {
 	client, node []*messages.Shape_Type
 	seen         map[[2]uint32]bool
+	path         []string
+	steps        int
 }
 
-func (c comparison) compare(clientAt, nodeAt uint32, path string) error {
-	if clientAt >= uint32(len(c.client)) || nodeAt >= uint32(len(c.node)) || len(c.seen) > 10*maxDepth {
-		return fmt.Errorf("%w: the description of its %s", messages.ErrMalformed, path)
+// maxSteps is far more than the types of a program need, and keeps a made-up shape from holding up a node.
+const maxSteps = 1 << 20
+
+const maxNameShown = 200
+
+func (c *comparison) compare(clientAt, nodeAt uint32) error {
+	if clientAt >= uint32(len(c.client)) || nodeAt >= uint32(len(c.node)) || len(c.seen) > 10*maxDepth || len(c.path) > maxDepth {
+		return c.malformed()
 	}
 	if c.seen[[2]uint32{clientAt, nodeAt}] {
 		return nil
@@ -70,14 +77,20 @@ func (c comparison) compare(clientAt, nodeAt uint32, path string) error {
 	client, node := c.client[clientAt], c.node[nodeAt]
 	alike := client.Kind == node.Kind
 	shared := false
+	if c.steps += len(client.Parts) + len(node.Parts); c.steps > maxSteps {
+		return c.malformed()
+	}
+	theirs := map[string]uint32{}
+	for _, part := range node.Parts {
+		theirs[part.Name] = part.Type
+	}
 	for _, ours := range client.Parts {
-		for _, theirs := range node.Parts {
-			if alike && ours.Name == theirs.Name {
-				shared = true
-				if err := c.compare(ours.Type, theirs.Type, path+"."+ours.Name); err != nil {
-					return err
-				}
+		if at, has := theirs[ours.Name]; alike && has {
+			shared, c.path = true, append(c.path, messages.Clip(ours.Name, maxNameShown))
+			if err := c.compare(ours.Type, at); err != nil {
+				return err
 			}
+			c.path = c.path[:len(c.path)-1]
 		}
 	}
 	switch {
@@ -89,9 +102,13 @@ func (c comparison) compare(clientAt, nodeAt uint32, path string) error {
 		alike = alike && client.Name == node.Name
 	}
 	if !alike {
-		return fmt.Errorf("its %s is %s in the client and %s on the node", path, typeText(client), typeText(node))
+		return fmt.Errorf("its %s is %s in the client and %s on the node", strings.Join(c.path, "."), typeText(client), typeText(node))
 	}
 	return nil
+}
+
+func (c *comparison) malformed() error {
+	return fmt.Errorf("%w: the description of its %s", messages.ErrMalformed, c.path[0])
 }
 
 func typeText(t *messages.Shape_Type) string {

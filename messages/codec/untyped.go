@@ -216,6 +216,9 @@ func ToJSON(head *messages.Head, payload []byte) ([]byte, error) {
 	}
 }
 
+// keyDepth is what a key counts for, since the text of one within another is copied for each.
+const keyDepth = maxDepth / 16
+
 // plain reads any MessagePack as values that JSON has, with maps' keys as text.
 func plain(data []byte, outline any, depth int) (value any, rest []byte, err error) {
 	if depth > maxDepth {
@@ -235,7 +238,7 @@ func plain(data []byte, outline any, depth int) (value any, rest []byte, err err
 		object := map[string]any{}
 		for size, rest, err = msgp.ReadMapHeaderBytes(data); size > 0 && err == nil; size-- {
 			var key any
-			if key, rest, err = plain(rest, nil, depth+1); err == nil {
+			if key, rest, err = plain(rest, nil, depth+keyDepth); err == nil {
 				name := fmt.Sprint(key)
 				below, isField := inner[name]
 				if !isField {

@@ -32,6 +32,7 @@ func nodeCommand(registry *hosting.Registry, keysDir *string) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	config := node.Config{MaxPayload: messages.DefaultPayloadLimit, MaxCommonData: messages.DefaultCommonDataLimit, MaxQueue: messages.DefaultQueueLimit}
+	config.MaxDeadLetters = messages.DefaultLetterLimit
 	flags := cmd.Flags()
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "`HOST:PORT` to bind, TCP and UDP")
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which other nodes reach this one (default: the bound address)")
@@ -47,10 +48,12 @@ func nodeCommand(registry *hosting.Registry, keysDir *string) *cobra.Command {
 	flags.Var((*byteSize)(&config.MaxPayload), "max-payload", "limit of a task's input and result, an event, a message and a PE's state")
 	flags.Var((*byteSize)(&config.MaxCommonData), "max-common-data", "limit of a session's common data plus live updates")
 	flags.Var((*byteSize)(&config.MaxQueue), "max-queue", "limit of the stored messages that wait for one listener or group")
+	flags.Var((*byteSize)(&config.MaxDeadLetters), "max-dead-letters", "dead letters at which a queue, or a PE type on this node, takes no more")
 	flags.StringVar(&config.HTTP, "http", "", "`HOST:PORT` of the dashboard, the metrics and the JSON interface (default: none)")
 	flags.StringVar(&config.HTTPToken, "http-token", "", "its bearer `token` (default: the one that the token command prints)")
 	flags.StringVar(&config.HTTPCert, "http-cert", "", "PEM `file` with a certificate, for HTTPS")
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM `file` with that certificate's key")
+	flags.BoolVar(&config.HTTPInsecure, "http-insecure", false, "let --http bind beyond loopback without HTTPS, where something else encrypts the traffic")
 	flags.StringVar(&config.S4, "s4", "", "`HOST:PORT` for S4's drivers, usually 127.0.0.1:2334 (default: none)")
 	flags.BoolVar(&config.S4Insecure, "s4-insecure", false, "let --s4, which has no authentication, bind beyond loopback")
 	flags.DurationVar(&config.DrainTimeout, "drain-timeout", time.Minute, "how long a signal waits for the node's work to finish or move")
@@ -81,7 +84,8 @@ func nodeCommand(registry *hosting.Registry, keysDir *string) *cobra.Command {
 			log.Info("serving other languages", "http", n.Config.HTTP, "s4", n.Config.S4)
 		}
 		if n.Config.HTTP != "" {
-			log.Info("the dashboard is at " + n.Dashboard())
+			// Logs are kept and passed on, so the token stays out of them.
+			log.Info("the dashboard is at " + n.Dashboard("TOKEN") + " (for TOKEN put what the token command prints, or the --http-token)")
 		}
 		select {
 		case <-cmd.Context().Done():

@@ -58,7 +58,9 @@ func Lines(input io.Reader) iter.Seq[Line] {
 				return
 			}
 		}
-		if err := scanner.Err(); err != nil {
+		if err := scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(Line{Number: number, Err: fmt.Errorf("%w: it has over 1 GiB, the most that --max-payload can be", messages.ErrLimit)})
+		} else if err != nil {
 			yield(Line{Number: number, Err: err})
 		}
 	}

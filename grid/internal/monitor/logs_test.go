@@ -33,11 +33,13 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestNodeAndWorkerLogJSONWithALinkThatWorks(t *testing.T) {
+func TestNodeAndWorkerLogJSONWithALinkButNoToken(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	const token = "a-token-of-the-test"
 	keys := t.TempDir()
 	cmd := exec.CommandContext(ctx, os.Args[0], "node", "--log-json", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--keys", keys, "--data", t.TempDir())
+	cmd.Args = append(cmd.Args, "--http-token", token)
 	lines := bufio.NewScanner(must(cmd.StderrPipe()))
 	must(0, cmd.Start())
 	defer func() {
@@ -46,6 +48,9 @@ func TestNodeAndWorkerLogJSONWithALinkThatWorks(t *testing.T) {
 	}()
 	await := func(message string) map[string]any {
 		for lines.Scan() {
+			if strings.Contains(lines.Text(), token) {
+				t.Errorf("the log has the token: %s", lines.Text())
+			}
 			var entry map[string]any
 			if err := json.Unmarshal(lines.Bytes(), &entry); err != nil {
 				t.Fatalf("%s: %v", lines.Text(), err)
@@ -61,7 +66,8 @@ func TestNodeAndWorkerLogJSONWithALinkThatWorks(t *testing.T) {
 	c := must(client.Dial(ctx, await("node is up")["address"].(string), client.Keys(keys)))
 	defer c.Close()
 	const announcement = "the dashboard is at "
-	if got := (site{url: strings.TrimPrefix(await(announcement)["@message"].(string), announcement)}).do("GET "); got.status != http.StatusOK {
+	link := strings.Fields(strings.TrimPrefix(await(announcement)["@message"].(string), announcement))[0]
+	if got := (site{url: strings.Replace(link, "TOKEN", token, 1)}).do("GET "); got.status != http.StatusOK {
 		t.Errorf("the link gives %d", got.status)
 	}
 	session := must(client.Open(ctx, c, untidyService, actors.None{}))

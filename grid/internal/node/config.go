@@ -67,9 +67,13 @@ type Config struct {
 	MaxCommonData int64
 	// MaxQueue limits the stored messages that wait for one listener or group, in bytes. The default is 1 GiB.
 	MaxQueue int64
+	// MaxDeadLetters is the bytes of dead letters at which a queue, or a PE type on this node, takes no more. The default is 256 MiB.
+	MaxDeadLetters int64
 	// HTTP, if set, is the HOST:PORT of the JSON interface. HTTPToken replaces the
 	// token that derives from the node key, and HTTPCert and HTTPKey name PEM files for HTTPS.
 	HTTP, HTTPToken, HTTPCert, HTTPKey string
+	// HTTPInsecure lets HTTP be beyond loopback without HTTPS, where something else encrypts the traffic.
+	HTTPInsecure bool
 	// S4, if set, is the HOST:PORT for S4's drivers. That protocol has no
 	// authentication, so an address beyond loopback needs S4Insecure too.
 	S4         string
@@ -94,6 +98,7 @@ func (c Config) complete() (_ Config, err error) {
 	c.MaxCommonData = cmp.Or(c.MaxCommonData, messages.DefaultCommonDataLimit)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, time.Minute)
 	c.MaxQueue = cmp.Or(c.MaxQueue, messages.DefaultQueueLimit)
+	c.MaxDeadLetters = cmp.Or(c.MaxDeadLetters, messages.DefaultLetterLimit)
 	c.MaxMemory = cmp.Or(c.MaxMemory, hostMemory()/10*9)
 	c.WarmMemory = cmp.Or(c.WarmMemory, min(hostMemory(), c.MaxMemory/9*10)/2)
 	if c.Keys, err = keys.Folder(c.Keys); err == nil {
@@ -121,6 +126,8 @@ func (c Config) complete() (_ Config, err error) {
 		return c, fmt.Errorf("--drain-timeout is %v and must be positive", c.DrainTimeout)
 	case c.MaxQueue < 1:
 		return c, fmt.Errorf("--max-queue is %d bytes and must be positive", c.MaxQueue)
+	case c.MaxDeadLetters < 1:
+		return c, fmt.Errorf("--max-dead-letters is %d bytes and must be positive", c.MaxDeadLetters)
 	case c.MaxMemory < minMemory:
 		return c, fmt.Errorf("--max-memory is %d bytes and must be at least 64 MiB", c.MaxMemory)
 	case c.WarmMemory < 1:
@@ -134,7 +141,8 @@ func (c Config) complete() (_ Config, err error) {
 	case len(c.Advertise) > maxAddress:
 		return c, errors.New("--advertise is longer than any address")
 	}
-	return c, nil
+	err = c.checkFronts()
+	return c, err
 }
 
 func printable(text string) bool {

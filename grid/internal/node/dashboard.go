@@ -5,8 +5,8 @@ import (
 	"net/url"
 )
 
-// Dashboard is a link to the node's dashboard with the token in it, or empty if there is none.
-func (n *Node) Dashboard() string {
+// Dashboard is a link to the node's dashboard with a token in it, or empty if there is none.
+func (n *Node) Dashboard(token string) string {
 	host, port, err := net.SplitHostPort(n.Config.HTTP)
 	if err != nil {
 		return ""
@@ -14,7 +14,7 @@ func (n *Node) Dashboard() string {
 	if net.ParseIP(host).IsUnspecified() {
 		host, _, _ = net.SplitHostPort(n.Config.Advertise)
 	}
-	link := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/", RawQuery: url.Values{"token": {n.Config.HTTPToken}}.Encode()}
+	link := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/", RawQuery: url.Values{"token": {token}}.Encode()}
 	if n.fronts.httpTLS != nil {
 		link.Scheme = "https"
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/actorgrid/actorgrid/cluster/keys"
@@ -30,13 +31,47 @@ type fronts struct {
 	adapter              *s4.Adapter
 }
 
+// checkFronts also resolves the addresses, so that those which it has judged are the ones that are bound.
+func (c *Config) checkFronts() error {
+	switch {
+	case c.HTTPToken != "" && len(c.HTTPToken) < minToken:
+		return fmt.Errorf("--http-token has %d bytes and needs at least %d", len(c.HTTPToken), minToken)
+	case strings.TrimSpace(c.HTTPToken) != c.HTTPToken || !printable(c.HTTPToken):
+		return errors.New("--http-token starts or ends with a space, or has a character that cannot be printed, so no request could carry it")
+	case (c.HTTPCert == "") != (c.HTTPKey == ""):
+		return errors.New("--http-cert and --http-key need each other")
+	}
+	local, err := resolveFront("--http", &c.HTTP)
+	if err != nil {
+		return err
+	}
+	if !local && c.HTTPCert == "" && !c.HTTPInsecure {
+		return errors.New("--http: beyond loopback the token would travel in the clear: give --http-cert and --http-key, " +
+			"or --http-insecure if something else encrypts the traffic")
+	}
+	if local, err = resolveFront("--s4", &c.S4); err == nil && !local && !c.S4Insecure {
+		return errors.New("--s4: the S4 protocol has no authentication, so an address beyond loopback needs --s4-insecure too")
+	}
+	return err
+}
+
+// resolveFront reports whether only this host can reach an address. An empty one is no port.
+func resolveFront(flag string, address *string) (local bool, err error) {
+	if *address == "" {
+		return true, nil
+	}
+	resolved, err := net.ResolveTCPAddr("tcp", *address)
+	if err != nil {
+		return false, fmt.Errorf("%s is %q and must be HOST:PORT: %w", flag, *address, err)
+	}
+	*address = resolved.String()
+	return resolved.IP.IsLoopback(), nil
+}
+
 // bindFronts comes first, so that a node with a wrong flag has done nothing.
 func (n *Node) bindFronts(c *Config) (err error) {
 	f := &n.fronts
-	if c.HTTPToken != "" && len(c.HTTPToken) < minToken {
-		return fmt.Errorf("--http-token has %d bytes and needs at least %d", len(c.HTTPToken), minToken)
-	}
-	if c.HTTPCert != "" || c.HTTPKey != "" {
+	if c.HTTPCert != "" {
 		certificate, err := tls.LoadX509KeyPair(c.HTTPCert, c.HTTPKey)
 		if err != nil {
 			return fmt.Errorf("--http-cert and --http-key: %w", err)
@@ -45,19 +80,6 @@ func (n *Node) bindFronts(c *Config) (err error) {
 	}
 	if f.httpSocket, err = n.bind(&c.HTTP); err != nil {
 		return fmt.Errorf("--http: %w", err)
-	}
-	if f.httpSocket != nil && f.httpTLS == nil && !onLoopback(f.httpSocket) {
-		c.Logger.Warn("--http is beyond loopback without --http-cert, so its token crosses the network in the clear")
-	}
-	if c.S4 != "" && !c.S4Insecure {
-		address, err := net.ResolveTCPAddr("tcp", c.S4)
-		if err == nil && !address.IP.IsLoopback() {
-			err = errors.New("the S4 protocol has no authentication, so an address beyond loopback needs --s4-insecure too")
-		}
-		if err != nil {
-			return fmt.Errorf("--s4: %w", err)
-		}
-		c.S4 = address.String()
 	}
 	if f.s4Socket, err = n.bind(&c.S4); err != nil {
 		return fmt.Errorf("--s4: %w", err)
@@ -78,8 +100,6 @@ func (n *Node) bind(address *string) (net.Listener, error) {
 	return socket, err
 }
 
-func onLoopback(socket net.Listener) bool { return socket.Addr().(*net.TCPAddr).IP.IsLoopback() }
-
 func (n *Node) serveFronts(ctx context.Context, address, scratch string, identity *keys.Identity) (err error) {
 	f, c := &n.fronts, &n.Config
 	if f.httpSocket == nil && f.s4Socket == nil {
@@ -94,13 +114,13 @@ func (n *Node) serveFronts(ctx context.Context, address, scratch string, identit
 	}
 	if f.httpSocket != nil {
 		n.monitor.Use(f.clients.Shared)
-		var accepts func(string) bool
+		var rotating *keys.Identity
 		if c.HTTPToken == "" {
-			c.HTTPToken, accepts = identity.Token(), identity.AcceptsToken
+			c.HTTPToken, rotating = identity.Token(), identity
 		}
 		f.web = web.Serve(f.httpSocket, web.Config{
-			Token: c.HTTPToken, Accepts: accepts, TLS: f.httpTLS, Clients: f.clients, Scratch: scratch, Log: c.Logger,
-			Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData},
+			Token: c.HTTPToken, Keys: rotating, TLS: f.httpTLS, Clients: f.clients, Scratch: scratch, Log: c.Logger,
+			Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData}, Vet: n.sessions.Vet,
 
 			Monitor:  n.monitor,
 			Draining: n.Draining,

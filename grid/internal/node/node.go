@@ -171,14 +171,14 @@ func (n *Node) serve(port *transport.Port, endpoint *transport.Endpoint, registr
 	stopActors := supervise(n.Network.System.Root, map[string]*actor.Props{
 		messages.Reception: transport.Props(func() actor.Actor { return &reception{sessions: sessions, monitor: n.monitor} }),
 		queue.ID: queue.Props(queue.Config{
-			Node: n.ID, Name: c.Name, Journal: n.Journal, Limit: c.MaxQueue, Log: log, Running: &running,
+			Node: n.ID, Name: c.Name, Journal: n.Journal, Limit: c.MaxQueue, LetterLimit: c.MaxDeadLetters, Log: log, Running: &running,
 			Sessions: func() *messages.Sessions { return sessions.Survey(&messages.ListSessions{}) },
 		}),
 		durable.ID: durable.Props(sessions),
 		slots.ID:   slots.Props(slots.Config{Registry: registry, Worker: workerOf(worker.Role), Hire: hire, Blobs: store, Log: log, Running: &running}),
 		messages.Elements: router.Props(router.Config{
 			Node: n.ID, Name: c.Name, Address: c.Advertise, Network: n.Network, Journal: n.Journal, View: n.Gossip.View,
-			Worker: workerOf(element.Role), PayloadLimit: c.MaxPayload, Log: log, Running: &running,
+			Worker: workerOf(element.Role), PayloadLimit: c.MaxPayload, LetterLimit: c.MaxDeadLetters, Log: log, Running: &running,
 		}),
 	})
 	serving, stopServing := context.WithCancel(context.Background())

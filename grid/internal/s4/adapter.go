@@ -5,6 +5,7 @@ package s4
 import (
 	"bufio"
 	"context"
+	"encoding/binary"
 	"errors"
 	"net"
 	"sync"
@@ -15,14 +16,13 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/grid/internal/clients"
 )
 
 const (
-	handshakeTime  = 10 * time.Second
-	maxConnections = 1024
-	readBuffer     = 64 << 10
-	catalogLife    = time.Second
+	readBuffer  = 64 << 10
+	catalogLife = time.Second
 )
 
 // Adapter serves one port.
@@ -30,14 +30,15 @@ type Adapter struct {
 	// Events counts what clients have sent, and Rejected those of them that went to the dead letters.
 	Events, Rejected atomic.Int64
 
-	listener net.Listener
-	clients  *clients.Pool
-	log      hclog.Logger
-	warnings rate.Sometimes
-	ctx      context.Context
-	stop     context.CancelFunc
-	running  sync.WaitGroup
-	catalog  atomic.Pointer[datedCatalog]
+	listener  net.Listener
+	strangers *transport.Lobby
+	clients   *clients.Pool
+	log       hclog.Logger
+	warnings  rate.Sometimes
+	ctx       context.Context
+	stop      context.CancelFunc
+	running   sync.WaitGroup
+	catalog   atomic.Pointer[datedCatalog]
 
 	mu         sync.Mutex
 	conns      map[net.Conn]bool // nil once it is closing
@@ -54,6 +55,7 @@ type datedCatalog struct {
 // Serve takes over a listener.
 func Serve(listener net.Listener, pool *clients.Pool, log hclog.Logger) *Adapter {
 	a := &Adapter{listener: listener, clients: pool, log: log, conns: map[net.Conn]bool{}, feeds: map[string]*feed{}}
+	a.strangers = transport.NewLobby(transport.MaxStrangers, transport.StrangerTime)
 	a.warnings.Interval = 10 * time.Second
 	a.ctx, a.stop = context.WithCancel(context.Background())
 	a.running.Go(a.accept)
@@ -97,15 +99,15 @@ func (a *Adapter) accept() {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		_ = conn.SetDeadline(time.Now().Add(handshakeTime))
 		if !a.track(conn) {
-			a.warn("refused an S4 client: the fixed limit is 1,024 connections")
 			_ = conn.Close()
 			continue
 		}
+		a.strangers.Enter(conn)
 		a.running.Go(func() {
 			defer context.AfterFunc(a.ctx, func() { _ = conn.Close() })()
 			a.greet(conn)
+			a.strangers.Leave(conn)
 			_ = conn.Close()
 			a.mu.Lock()
 			defer a.mu.Unlock()
@@ -117,7 +119,7 @@ func (a *Adapter) accept() {
 func (a *Adapter) track(conn net.Conn) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.conns == nil || len(a.conns) >= maxConnections {
+	if a.conns == nil {
 		return false
 	}
 	a.conns[conn] = true
@@ -131,19 +133,27 @@ func (a *Adapter) warn(text string, args ...any) {
 func (a *Adapter) greet(conn net.Conn) {
 	s := newSession(a, conn)
 	reader := bufio.NewReaderSize(s, readBuffer)
+	// If one of these writes fails, the client has gone.
+	if prefix, _ := reader.Peek(4); len(prefix) == 4 && binary.BigEndian.Uint32(prefix) > transport.MaxStrangerBytes {
+		_, _ = conn.Write(framed(refusal(errHandshakeTooLong)))
+		return
+	}
 	frame, err := readFrame(reader)
 	if err != nil {
 		return
 	}
-	// If one of these writes fails, the client has gone.
 	if len(frame) == 0 {
 		_, _ = conn.Write(framed(greeting()))
 		return
 	}
-	if s.terms, err = parseTerms(frame); err != nil {
+	if s.terms, err = parseTerms(frame); err == nil {
+		err = a.seat(s)
+	}
+	if err != nil {
 		_, _ = conn.Write(framed(refusal(err)))
 		return
 	}
+	a.strangers.Leave(conn)
 	s.serve(reader)
 }
 

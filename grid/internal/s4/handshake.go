@@ -17,6 +17,8 @@ func greeting() []byte {
 	return fmt.Appendf(nil, `{"protocol":{"name":"generic-json","versionMajor":1,"versionMinor":0},"uuid":"%s"}`+"\n", uuid.New())
 }
 
+var errHandshakeTooLong = errors.New("the first frame is past the fixed limit of 64 KiB")
+
 var accepted = []byte(`{"status":"ok"}`)
 
 func refusal(reason error) []byte {

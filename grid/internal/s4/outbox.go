@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +23,7 @@ type outbox struct {
 	mu             sync.Mutex
 	frames         []byte
 	ending, broken bool
+	written        atomic.Int64 // when, in Unix nanoseconds
 }
 
 func newOutbox(conn net.Conn) *outbox {
@@ -65,6 +67,7 @@ func (o *outbox) run() {
 		if _, err := o.conn.Write(frames); err != nil {
 			break
 		}
+		o.written.Store(time.Now().UnixNano())
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

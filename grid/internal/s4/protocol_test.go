@@ -61,10 +61,9 @@ func (l *lab) handshakes(t *testing.T) {
 }
 
 func (l *lab) longFrame(t *testing.T) {
-	for _, d := range []*driver{dial(t, l.port), connect(t, l.port)} {
-		d.raw(binary.BigEndian.AppendUint32(nil, 10<<20+1))
-		d.wantEnd()
-	}
+	d := connect(t, l.port)
+	d.raw(binary.BigEndian.AppendUint32(nil, 10<<20+1))
+	d.wantEnd()
 	l.wantLetters(t, "limit of 10 MiB")
 }
 

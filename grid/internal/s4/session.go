@@ -27,6 +27,7 @@ type session struct {
 	finished chan struct{} // closed when all that it has sent has taken effect
 
 	progress
+	ousted bool                          // it has had to make room; under the adapter's lock
 	client atomic.Pointer[client.Client] // borrowed for its first event
 
 	begun   bool            // it has followed the others
@@ -45,11 +46,8 @@ func (s *session) Read(p []byte) (int, error) {
 
 func (s *session) serve(reader *bufio.Reader) {
 	a := s.adapter
-	_ = s.conn.SetDeadline(time.Time{})
-	s.out.send(framed(accepted))
 	a.mu.Lock()
 	closing := a.conns == nil
-	a.setSessions(append(slices.Clone(a.sessions), s))
 	a.mu.Unlock()
 	defer s.finish()
 	if !closing && (s.readMode == "select" || s.readMode == "all") {

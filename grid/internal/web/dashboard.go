@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
+	"fmt"
 	"net/http"
 	"path"
 )
@@ -32,7 +33,7 @@ func (s *Server) addDashboard(mux *http.ServeMux) {
 func serveFile(w http.ResponseWriter, r *http.Request, name string) {
 	content, err := dashboardFiles.ReadFile("dashboard/" + name)
 	if err != nil {
-		http.NotFound(w, r)
+		writeJSON(w, http.StatusNotFound, failureOf(fmt.Errorf("the dashboard has no file %.200q", r.URL.Path)))
 		return
 	}
 	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)])
@@ -53,9 +54,9 @@ func (s *Server) forViewers(serve http.HandlerFunc) http.Handler {
 		case r.URL.Path == "/" && s.isToken(r.URL.Query().Get("token")):
 			// No redirect: after a link from another site, a browser would follow it without the cookie.
 			http.SetCookie(w, pass)
-			serve(w, r)
+			s.connections.admit(w, r, serve)
 		case err == nil && hmac.Equal([]byte(shown.Value), []byte(pass.Value)):
-			serve(w, r)
+			s.connections.admit(w, r, serve)
 		default:
 			guarded.ServeHTTP(w, r)
 		}
@@ -65,7 +66,11 @@ func (s *Server) forViewers(serve http.HandlerFunc) http.Handler {
 // pass is a viewer's cookie. Browsers send it to every port of the host, so it does not
 // give the token away, and its name differs from grid to grid.
 func (s *Server) pass() *http.Cookie {
-	mac := hmac.New(sha256.New, []byte(s.config.Token))
+	token := s.config.Token
+	if s.config.Keys != nil { // or a cookie would outlive the secret that it came from
+		token = s.config.Keys.Token()
+	}
+	mac := hmac.New(sha256.New, []byte(token))
 	mac.Write([]byte("dashboard"))
 	digest := hex.EncodeToString(mac.Sum(nil))
 	return &http.Cookie{

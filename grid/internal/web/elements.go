@@ -32,7 +32,7 @@ func (s *Server) emit(x *exchange) error {
 		Emitted int `json:"emitted"`
 	}
 	err = s.borrowing(x.ctx, func(c *client.Client) (err error) {
-		if reply.Emitted, err = jsonl.Emit(x.ctx, c, x.request.PathValue("stream"), &x.body); err == nil && settle {
+		if reply.Emitted, err = jsonl.Emit(x.ctx, c, x.request.PathValue("stream"), s.linesOf(x)); err == nil && settle {
 			err = c.Settle(x.ctx)
 		}
 		return err
@@ -73,7 +73,7 @@ func (s *Server) query(x *exchange) error {
 }
 
 func (s *Server) ask(x *exchange) error {
-	input, err := x.document(s.config.Limits.Payload)
+	input, err := x.document(s.payload())
 	if errors.Is(err, jsonl.ErrEmpty) {
 		input, err = []byte("null"), nil
 	}

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -55,7 +54,6 @@ func failureOf(err error) failure {
 }
 
 func statusOf(err error) int {
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	_, ofHandler := errors.AsType[*client.PEError](err)
 	_, incomplete := errors.AsType[*client.IncompleteError](err)
 	switch {
@@ -65,8 +63,10 @@ func statusOf(err error) int {
 		return http.StatusServiceUnavailable
 	case errors.Is(err, client.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, client.ErrLimit), tooLarge:
+	case errors.Is(err, client.ErrLimit):
 		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, errMethod):
+		return http.StatusMethodNotAllowed
 	case errors.Is(err, client.ErrTaken), errors.Is(err, fs.ErrExist):
 		return http.StatusConflict
 	case errors.Is(err, client.ErrClosed):
@@ -160,11 +160,11 @@ func (d *duration) UnmarshalText(text []byte) error {
 }
 
 // document reads the body as one JSON value.
-func (x *exchange) document(limit int64) ([]byte, error) {
-	if x.request.ContentLength > limit {
-		return nil, fmt.Errorf("%w: the body has %d bytes, and the limit is %d", client.ErrLimit, x.request.ContentLength, limit)
+func (x *exchange) document(limit bound) ([]byte, error) {
+	if x.request.ContentLength > limit.text() {
+		return nil, fmt.Errorf("the body: %w", limit.passed())
 	}
-	text, err := jsonl.Document(http.MaxBytesReader(x.w, io.NopCloser(&x.body), limit))
+	text, err := jsonl.Document(&bounded{source: &x.body, limit: limit})
 	if err != nil {
 		return nil, fmt.Errorf("the body: %w", err)
 	}
@@ -172,7 +172,7 @@ func (x *exchange) document(limit int64) ([]byte, error) {
 }
 
 // decode reads the body as a T, which an empty one leaves zero.
-func decode[T any](x *exchange, limit int64) (value T, err error) {
+func decode[T any](x *exchange, limit bound) (value T, err error) {
 	text, err := x.document(limit)
 	if errors.Is(err, jsonl.ErrEmpty) {
 		return value, nil

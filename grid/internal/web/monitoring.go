@@ -20,7 +20,7 @@ func (s *Server) withMonitoring(private *http.ServeMux) http.Handler {
 	public.Handle("GET /healthz", probe(func() error { return nil }))
 	public.Handle("GET /readyz", probe(s.ready))
 	s.addDashboard(public)
-	guarded := s.guard(private)
+	guarded := s.guard(orNoRoute(private))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := public.Handler(r); pattern != "" {
 			public.ServeHTTP(w, r)

@@ -43,7 +43,7 @@ paths:
               properties:
                 service: {type: string}
                 common: {description: "The common data, if the service has any."}
-                pinned: {type: boolean, description: Keep its instances warm.}
+                pinned: {type: boolean, description: Each task sees exactly the updates made before it.}
                 durable: {type: string, description: A name under which its tasks and results are stored.}
                 priority: {type: integer, description: Higher wins.}
                 weight: {type: integer, description: Its share among sessions of one priority.}

@@ -61,7 +61,7 @@ func (s *Server) post(x *exchange) error {
 		Posted int `json:"posted"`
 	}
 	err = s.borrowing(ctx, func(c *client.Client) (err error) {
-		reply.Posted, err = jsonl.Each(&x.body, "messages before it are posted", func(text []byte) error {
+		reply.Posted, err = jsonl.Each(s.linesOf(x), "messages before it are posted", func(text []byte) error {
 			return client.Send(ctx, c, to, procedure, text, flags)
 		})
 		return err
@@ -105,7 +105,7 @@ type listenerRequest struct {
 }
 
 func (s *Server) openListener(x *exchange) error {
-	request, err := decode[listenerRequest](x, 64<<10)
+	request, err := decode[listenerRequest](x, noValue)
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (s *Server) withListener(x *exchange, confirmed confirmation, use func(*lis
 }
 
 func (s *Server) receive(x *exchange) error {
-	request, err := decode[receiveRequest](x, 64<<10)
+	request, err := decode[receiveRequest](x, noValue)
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func (l *listener) fill(ctx context.Context, request receiveRequest) error {
 }
 
 func (s *Server) closeListener(x *exchange) error {
-	request, err := decode[confirmation](x, 64<<10)
+	request, err := decode[confirmation](x, noValue)
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}

@@ -8,24 +8,19 @@ import (
 	"crypto/tls"
 	_ "embed" // for the description of the interface
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/net/netutil"
 
+	"github.com/actorgrid/actorgrid/cluster/keys"
+	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/grid/internal/clients"
 	"github.com/actorgrid/actorgrid/grid/internal/monitor"
 	"github.com/actorgrid/actorgrid/messages"
-)
-
-const (
-	headerTime     = 10 * time.Second
-	idleTime       = time.Minute
-	maxConnections = 4096
 )
 
 //go:embed openapi.yaml
@@ -34,10 +29,11 @@ var openAPI []byte
 // Config is what the port needs from its node.
 type Config struct {
 	Token   string
-	Accepts func(token string) bool // if set, it decides instead: the node key's token changes with a rotation
-	TLS     *tls.Config             // nil for plain HTTP
+	Keys    *keys.Identity // if set, its token counts instead, which changes with a rotation
+	TLS     *tls.Config    // nil for plain HTTP
 	Clients *clients.Pool
 	Limits  *messages.Limits
+	Vet     func(context.Context, *messages.Vet) error
 	Scratch string // a folder for request bodies that have come faster than they are used
 	Log     hclog.Logger
 
@@ -52,20 +48,24 @@ type Server struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	sessions  *leases[*session]
-	listeners *leases[*listener]
+	connections *connections
+	sessions    *leases[*session]
+	listeners   *leases[*listener]
 }
 
 // Serve takes over a listener.
 func Serve(socket net.Listener, config Config) *Server {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{config: config, stop: stop, sessions: newLeases[*session]("session", sessionLife), listeners: newLeases[*listener]("listener", listenerLife)}
+	s.connections = newConnections()
 	s.http = &http.Server{
-		Handler: s.routes(), ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: 64 << 10,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    config.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+		Handler: s.routes(), ReadHeaderTimeout: transport.StrangerTime, MaxHeaderBytes: transport.MaxStrangerBytes,
+		ConnState: s.connections.follow, ConnContext: withConn,
+		DisableGeneralOptionsHandler: true, // it would answer without the token
+		BaseContext:                  func(net.Listener) context.Context { return ctx },
+		ErrorLog:                     config.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}
-	if socket = netutil.LimitListener(socket, maxConnections); config.TLS != nil {
+	if config.TLS != nil {
 		socket = tls.NewListener(socket, config.TLS)
 	}
 	s.running.Go(func() { _ = s.http.Serve(socket) }) // it returns when the server is closed
@@ -112,6 +112,31 @@ func (s *Server) routes() http.Handler {
 	return s.withMonitoring(private)
 }
 
+// orNoRoute answers in JSON where the mux would in plain text.
+func orNoRoute(mux *http.ServeMux) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := mux.Handler(r); pattern != "" {
+			mux.ServeHTTP(w, r)
+			return
+		}
+		var allowed []string
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+			if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
+				allowed = append(allowed, method)
+			}
+		}
+		handler(func(*exchange) error {
+			if len(allowed) == 0 {
+				return messages.Errorf(messages.ErrNotFound, "there is no route %.200q; /v1/openapi.yaml lists them", r.URL.Path)
+			}
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return fmt.Errorf("%w: %.200q takes %s", errMethod, r.URL.Path, strings.Join(allowed, " or "))
+		})(w, r)
+	}
+}
+
+var errMethod = errors.New("the route does not have that method")
+
 var errNoToken = errors.New("the request needs the grid's token, as in the header Authorization: Bearer TOKEN; the token command prints it")
 
 func (s *Server) guard(next http.Handler) http.Handler {
@@ -119,19 +144,17 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") && s.isToken(token) {
-			next.ServeHTTP(w, r)
+			s.connections.admit(w, r, next)
 			return
 		}
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		w.Header().Set("Connection", "close") // so that a stranger holds no connection, and its body is not read
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
-		writeJSON(w, http.StatusUnauthorized, failureOf(errNoToken))
+		turnAway(w, http.StatusUnauthorized, errNoToken)
 	})
 }
 
 func (s *Server) isToken(token string) bool {
-	if s.config.Accepts != nil {
-		return s.config.Accepts(strings.TrimSpace(token))
+	if s.config.Keys != nil {
+		return s.config.Keys.AcceptsToken(strings.TrimSpace(token))
 	}
 	return subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.config.Token)) == 1
 }

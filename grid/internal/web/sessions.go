@@ -10,6 +10,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 // sessionLife is how long a session lasts without a request.
@@ -17,6 +18,7 @@ const sessionLife = 10 * time.Minute
 
 type session struct {
 	*client.JSONSession
+	service string
 	durable bool
 }
 
@@ -63,18 +65,21 @@ type opened struct {
 }
 
 func (s *Server) openSession(x *exchange) error {
-	request, err := decode[sessionRequest](x, s.config.Limits.CommonData)
+	request, err := decode[sessionRequest](x, s.commonData())
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
 	if request.Service == "" {
 		return errors.New(`name the service, as in {"service":"pricer"}`)
 	}
+	if err := s.config.Vet(x.ctx, &messages.Vet{Service: request.Service, Json: request.Common}); err != nil {
+		return err
+	}
 	opening, err := client.OpenJSON(x.ctx, s.config.Clients.Shared, request.Service, request.Common, request.options()...)
 	if err != nil {
 		return err
 	}
-	id, err := s.sessions.add(&session{opening, request.Durable != ""})
+	id, err := s.sessions.add(&session{opening, request.Service, request.Durable != ""})
 	return x.reply(opened{id}, err)
 }
 
@@ -100,7 +105,10 @@ func (s *Server) update(x *exchange) error {
 		return err
 	}
 	defer done()
-	text, err := x.document(s.config.Limits.CommonData)
+	text, err := x.document(s.commonData())
+	if err == nil {
+		err = s.config.Vet(x.ctx, &messages.Vet{Service: open.service, Update: true, Json: text})
+	}
 	if err != nil {
 		return err
 	}
@@ -125,9 +133,9 @@ func (s *Server) runTasks(x *exchange) error {
 	}
 	defer done()
 	if open.durable {
-		return storeTasks(x, open)
+		return s.storeTasks(x, open)
 	}
-	input := newSpool(&x.body, s.config.Scratch)
+	input := newSpool(s.linesOf(x), s.config.Scratch)
 	defer input.close()
 	tasks, run := &jsonl.Tasks{Input: input}, open.Map
 	if unordered {
@@ -137,8 +145,8 @@ func (s *Server) runTasks(x *exchange) error {
 }
 
 // storeTasks does not wait for results, which a broken connection would have collected and lost.
-func storeTasks(x *exchange, open *session) error {
-	count, err := jsonl.Each(&x.body, "tasks before it are submitted", func(text []byte) error {
+func (s *Server) storeTasks(x *exchange, open *session) error {
+	count, err := jsonl.Each(s.linesOf(x), "tasks before it are submitted", func(text []byte) error {
 		_, err := open.Submit(x.ctx, text)
 		return err
 	})

@@ -1,0 +1,96 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/actorgrid/actorgrid/messages"
+	"github.com/actorgrid/actorgrid/messages/testkit"
+)
+
+type greedy struct {
+	Any    any
+	Tree   *tree
+	Blocks [][1 << 16]byte
+	ByName map[string][1 << 16]byte
+}
+
+func FuzzDecodingIsFrugal(f *testing.F) {
+	const claim = "\xdc\x10\x00"
+	padding := strings.Repeat("\xc1", 1<<12)
+	f.Add([]byte("\x81\xa3Any" + strings.Repeat("\x92\x00"+claim, 2000) + padding))
+	f.Add([]byte("\x81\xa4Tree" + strings.Repeat("\x81\xa8Children"+claim, 2000) + padding))
+	f.Add([]byte("\x81\xa6Blocks" + claim + padding))
+	f.Add([]byte("\x81\xa3Any" + strings.Repeat("\x92\x01\xde\x10\x00\xa0", 1000) + padding))
+	f.Add([]byte("\x81\xa6ByName\xde\x10\x00" + padding))
+	c := must(For[greedy]())
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		testkit.Frugal(t, payload, func() { _, _ = c.DecodeAs(messages.MessagePack, payload) })
+	})
+}
+
+func TestAListThatGrowsAsItIsReadArrivesWhole(t *testing.T) {
+	var deep any = make([]any, 1000)
+	for range 20 {
+		deep = []any{deep}
+	}
+	survives(t, deep)
+	survives(t, make([]*tree, 100_000))
+}
+
+func FuzzToJSON(f *testing.F) {
+	c := must(For[everything]())
+	f.Add(c.Outline(), must(c.Coder().Encode(everything{})))
+	f.Add("", []byte(strings.Repeat("\x81", 9000)+strings.Repeat("\xc0", 9001))) // keys within keys
+	f.Fuzz(func(t *testing.T, outline string, payload []byte) {
+		testkit.Frugal(t, payload, func() {
+			if text, err := ToJSON(&messages.Head{Outline: outline}, payload); err == nil && !json.Valid(text) {
+				t.Errorf("it has given %q", text)
+			}
+		})
+	})
+}
+
+// A decoder that is kept from value to value must not let one affect the next.
+func FuzzJSONReadsEachValueAlone(f *testing.F) {
+	f.Add([]byte(`{"Name":"a"} {`), []byte(`{"Children":[null,{}]}`))
+	f.Add([]byte(`{"Name":`), []byte(`"a"}`))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		var kept JSON[tree]
+		_, _ = kept.Decode(first)
+		got, err := kept.Decode(second)
+		want, wantErr := new(JSON[tree]).Decode(second)
+		if (err == nil) != (wantErr == nil) || !reflect.DeepEqual(got, want) || (err == nil && !json.Valid(bytes.TrimSpace(second))) {
+			t.Errorf("got %+v and %v, and alone %+v and %v", got, err, want, wantErr)
+		}
+	})
+}
+
+func FuzzShape(f *testing.F) {
+	hosted := &messages.Signature{Input: must(For[tree]()).Shape()}
+	f.Add(must(hosted.MarshalVT()))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		if claimed := (&messages.Signature{}); claimed.UnmarshalVTUnsafe(encoded) == nil {
+			testkit.Frugal(t, encoded, func() { _, _ = Compatible(claimed, hosted), Compatible(claimed, claimed) })
+		}
+	})
+}
+
+func TestAMadeUpShapeIsRefusedCheaply(t *testing.T) {
+	ring := func(size uint32) *messages.Signature {
+		shape := &messages.Shape{}
+		for i := range size {
+			shape.Types = append(shape.Types, &messages.Shape_Type{Kind: kindStruct, Parts: []*messages.Shape_Part{{Name: "Next", Type: (i + 1) % size}}})
+		}
+		return &messages.Signature{Input: shape}
+	}
+	testkit.Frugal(t, nil, func() {
+		if err := Compatible(ring(401), ring(400)); !errors.Is(err, messages.ErrMalformed) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
