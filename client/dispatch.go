@@ -173,7 +173,7 @@ func (r *run) held() *messages.Span {
 func (r *run) putBack(from int64) {
 	kept, rest := r.held().Cut(r.span.First + from)
 	if sub := r.subscription; rest != nil && rest.Count > 0 && !sub.ended {
-		sub.buffer.Insert(rest)
+		sub.hold(rest)
 	}
 	if kept != nil {
 		r.span = kept
@@ -188,14 +188,16 @@ func (r *run) finish() {
 		r.report()
 		r.putBack(r.done.Load())
 		sub.running = slices.DeleteFunc(sub.running, func(other *run) bool { return other == r })
+		r.receiver.running--
 		if !r.nested {
 			l.pace.Add(r.done.Load(), now.Sub(r.started))
 		}
 		if l.current == r {
 			l.current = nil
-			for _, other := range l.subscriptions {
+			for _, other := range l.stalled {
 				other.resume()
 			}
+			l.stalled = nil
 		}
 		if sub.ended {
 			return

@@ -36,11 +36,14 @@ type Listener struct {
 	mu            sync.Mutex
 	sender        *sender
 	subscriptions []*subscription
-	receivers     []*receiver
-	current       *run // that has the turn
-	closeAfter    bool // a handler has called Close, and its Serve or Wait is to finish that
-	pace          messages.Pace
-	problems      []error // for Serve or Wait to return
+	// stocked are those that may have messages, in the order of their turns, and stalled those that wait for a handler.
+	stocked, stalled []*subscription
+	hadUrgent        bool // since none was stocked
+	receivers        []*receiver
+	current          *run // that has the turn
+	closeAfter       bool // a handler has called Close, and its Serve or Wait is to finish that
+	pace             messages.Pace
+	problems         []error // for Serve or Wait to return
 }
 
 // handlers are by procedure. The fallback's is empty.
@@ -141,7 +144,7 @@ func (l *Listener) Listen(ctx context.Context, queue string, opts ...ListenOptio
 		return err
 	}
 
-	err = l.patiently(ctx, func() bool { return sub.joined || sub.ended })
+	err = l.patiently(ctx, &sub.changed, func() bool { return sub.joined || sub.ended })
 	l.locked(func() {
 		if err = cmp.Or(sub.refusal, err); err != nil {
 			sub.leave()
@@ -182,14 +185,14 @@ func (l *Listener) locked(f func()) {
 }
 
 // patiently waits for the grid, but not for long if that has no quorum.
-func (l *Listener) patiently(ctx context.Context, done func() bool) error {
+func (l *Listener) patiently(ctx context.Context, changed *signal, done func() bool) error {
 	l.mu.Lock()
 	s := l.sender
 	l.mu.Unlock()
 	if s == nil {
 		return nil
 	}
-	return s.await(ctx, &l.changed, func() bool {
+	return s.await(ctx, changed, func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return done()
@@ -234,7 +237,7 @@ func (l *Listener) close() error {
 			sub.leave()
 		}
 	})
-	err := l.patiently(context.Background(), func() bool { return len(l.subscriptions) == 0 })
+	err := l.patiently(context.Background(), &l.changed, func() bool { return len(l.subscriptions) == 0 })
 	l.locked(func() {
 		unconfirmed := false
 		for _, sub := range slices.Clone(l.subscriptions) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -36,16 +35,13 @@ type receiver struct {
 	// horizons bound a Wait, so that it ends although messages keep coming. Nil is no bound.
 	horizons map[*subscription]int64
 	// spare is how many later ones with Priority may still go first. It earns one for each of its own.
-	spare int64
-	runs  int
+	spare   int64
+	runs    int
+	running int // of those, which have not finished
 }
 
 // handling reports whether one of its handlers is running. The caller holds the lock.
-func (r *receiver) handling() bool {
-	return slices.ContainsFunc(r.listener.subscriptions, func(sub *subscription) bool {
-		return slices.ContainsFunc(sub.running, func(running *run) bool { return running.receiver == r })
-	})
-}
+func (r *receiver) handling() bool { return r.running > 0 }
 
 func (r *receiver) covers(sub *subscription) bool { return r.queue == "" || r.queue == sub.queue }
 
@@ -184,15 +180,25 @@ func (r *receiver) begin(ctx context.Context) (end func()) {
 	}
 }
 
+// question is a Poll that asks for an answer.
+type question struct {
+	sub         *subscription
+	round, poll uint64
+}
+
+func (q question) isAnswered() bool {
+	return q.sub.ended || (q.sub.answered > 0 && (q.sub.round != q.round || q.sub.answered >= q.poll))
+}
+
 // catchUp returns once the buffers have what the queues had for the receiver when
 // it was called, as far as there is room. It reports false if a queue has not answered in time.
 func (r *receiver) catchUp(ctx context.Context) bool {
-	type question struct{ round, poll uint64 }
-	l, asked := r.listener, map[*subscription]question{}
+	var asked []question
+	l := r.listener
 	l.locked(func() {
 		for _, sub := range l.subscriptions {
 			if r.covers(sub) {
-				asked[sub] = question{sub.round, sub.poll(true)}
+				asked = append(asked, question{sub, sub.round, sub.poll(true)})
 			}
 		}
 	})
@@ -203,9 +209,9 @@ func (r *receiver) catchUp(ctx context.Context) bool {
 	_ = l.changed.await(ctx, l.ctx, func() bool { // the caller looks at what has ended, if anything
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		maps.DeleteFunc(asked, func(sub *subscription, q question) bool {
-			return sub.ended || (sub.answered > 0 && (sub.round != q.round || sub.answered >= q.poll))
-		})
+		for len(asked) > 0 && asked[0].isAnswered() {
+			asked = asked[1:]
+		}
 		return len(asked) == 0
 	})
 	return len(asked) == 0
@@ -214,7 +220,8 @@ func (r *receiver) catchUp(ctx context.Context) bool {
 // next finds the receiver's next messages. The caller holds the lock.
 func (r *receiver) next() (from *subscription, first *messages.Span) {
 	l := r.listener
-	for _, sub := range l.subscriptions {
+	l.dropEmptied()
+	for _, sub := range l.stocked {
 		if !r.covers(sub) || sub.leaving {
 			continue
 		}
@@ -229,8 +236,27 @@ func (r *receiver) next() (from *subscription, first *messages.Span) {
 		if first == nil || (span.Urgent() && !first.Urgent()) {
 			from, first = sub, span
 		}
+		if first.Urgent() || !l.hadUrgent {
+			break
+		}
 	}
 	return from, first
+}
+
+// stock lists the subscription after the others that have messages, if it has some and is not listed.
+func (sub *subscription) stock() {
+	if l := sub.listener; !sub.stocked && !sub.buffer.Empty() {
+		sub.stocked, l.stocked = true, append(l.stocked, sub)
+	}
+}
+
+// dropEmptied unlists the first subscriptions, as far as their messages have been given back.
+func (l *Listener) dropEmptied() {
+	for len(l.stocked) > 0 && l.stocked[0].buffer.Empty() {
+		l.stocked[0].stocked = false
+		l.stocked[0], l.stocked = nil, l.stocked[1:]
+	}
+	l.hadUrgent = l.hadUrgent && len(l.stocked) > 0
 }
 
 func (r *receiver) beyond(sub *subscription, span *messages.Span) bool {
@@ -319,7 +345,10 @@ func (r *receiver) take(ctx context.Context) (*run, error) {
 		return nil, errNothingToRun
 	}
 	// The queues take turns.
-	l.subscriptions = append(slices.DeleteFunc(l.subscriptions, func(other *subscription) bool { return other == sub }), sub)
+	at := slices.Index(l.stocked, sub)
+	copy(l.stocked[1:], l.stocked[:at])
+	l.stocked[0], l.stocked, sub.stocked = nil, l.stocked[1:], false
+	defer sub.stock()
 	count := min(span.Count, l.pace.Fit(runTime), math.MaxInt32)
 	if r.beyond(sub, span) {
 		r.spare -= count
@@ -327,7 +356,7 @@ func (r *receiver) take(ctx context.Context) (*run, error) {
 		r.spare += count
 	}
 	next := &run{subscription: sub, receiver: r, started: time.Now(), span: sub.buffer.Remove(&messages.Range{First: span.First, Count: count})[0]}
-	sub.running, r.runs = append(sub.running, next), r.runs+1
+	sub.running, r.runs, r.running = append(sub.running, next), r.runs+1, r.running+1
 	if r.inside == nil {
 		l.current = next
 	}

@@ -44,6 +44,9 @@ type subscription struct {
 	polled      time.Time
 	allowed     int64 // by its last Poll
 
+	changed signal // for its Listen
+
+	stocked                bool // it is on the listener's list of that name
 	joined, leaving, ended bool
 	stalled                bool // it takes nothing from its group until the running handler returns
 	refusal                error
@@ -147,6 +150,7 @@ func (sub *subscription) beat() {
 		}
 	})
 	l.changed.notify() // those who wait look at the grid's trouble
+	sub.changed.notify()
 }
 
 // stall gives the group back all the stored messages but the one in hand.
@@ -156,13 +160,13 @@ func (sub *subscription) stall() {
 	if r := l.current; r.subscription == sub && !r.span.Live() {
 		r.limit = r.done.Load() + 1
 	}
-	sub.stalled = true
+	sub.stalled, l.stalled = true, append(l.stalled, sub)
 	sub.giveBack(func(*messages.Span) bool { return true })
 }
 
 func (sub *subscription) resume() {
-	if sub.stalled {
-		sub.stalled = false
+	sub.stalled = false
+	if !sub.ended {
 		sub.poll(false)
 	}
 }
@@ -170,6 +174,7 @@ func (sub *subscription) resume() {
 func (sub *subscription) take(m *messages.Mail) {
 	l := sub.listener
 	defer l.changed.notify()
+	defer sub.changed.notify()
 	l.locked(func() {
 		if sub.ended {
 			return
@@ -200,11 +205,17 @@ func (sub *subscription) keep(spans []*messages.Span, inOrder bool) {
 		}
 		sub.horizon = max(sub.horizon, span.End())
 		sub.buffer.Remove(span.Range())
-		sub.buffer.Insert(span)
+		sub.hold(span)
 		if span.Urgent() {
 			sub.listener.interrupt.Store(true)
 		}
 	}
+}
+
+func (sub *subscription) hold(span *messages.Span) {
+	sub.buffer.Insert(span)
+	sub.listener.hadUrgent = sub.listener.hadUrgent || span.Urgent()
+	sub.stock()
 }
 
 // began is where the clock of buffered messages' expiry starts.
@@ -286,7 +297,11 @@ func (sub *subscription) leave() {
 func (sub *subscription) end() {
 	l, s := sub.listener, sub.listener.sender
 	sub.ended, sub.buffer = true, messages.Lanes{}
+	sub.changed.notify()
 	l.subscriptions = slices.DeleteFunc(l.subscriptions, func(other *subscription) bool { return other == sub })
+	if sub.stocked {
+		sub.stocked, l.stocked = false, slices.DeleteFunc(l.stocked, func(other *subscription) bool { return other == sub })
+	}
 	if l.client.task == nil {
 		l.client.home.CompareAndSwap(&sub.queue, nil)
 	}

@@ -54,6 +54,11 @@ func (l *Lanes) Restore(spans []*Span) {
 	}
 }
 
+// Empty reports whether it holds nothing.
+func (l *Lanes) Empty() bool {
+	return !slices.ContainsFunc(l.lanes, func(in *lane) bool { return in.count > 0 })
+}
+
 // Next is the first span with Priority among those whose flags are wanted, else the first of them, or nil.
 func (l *Lanes) Next(wanted func(flags uint64) bool) (next *Span) {
 	for _, in := range l.lanes {

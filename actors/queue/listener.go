@@ -40,6 +40,7 @@ type listener struct {
 	missed           int64
 	lapsed, probed   bool
 	reading, leaving bool
+	due              bool // it is on its queue's list of that name
 }
 
 func (l *listener) silent(d time.Duration) bool { return l.queue.shard.now.Sub(l.heard) >= d }
@@ -95,17 +96,18 @@ func (s *shard) poll(read *messages.Read) {
 	case l.copy == nil && m.Number > 1: // until it has joined, all that it says is kept as its first word
 		l.first.Handled, l.first.Failures = append(l.first.Handled, m.Handled...), append(l.first.Failures, m.Failures...)
 	case l.copy != nil:
+		l.queue.heard = s.now
 		l.take(m)
 	}
 	l.queue.active = s.now
-	s.stir(l.queue)
+	l.heed()
 }
 
 func (l *listener) take(m *messages.Poll) {
 	q, c := l.queue, l.copy
 	if m.Number == 1 {
 		kept := l.sent.RemoveAll(m.Held)
-		c.ready.Restore(l.sent.TakeAll())
+		l.giveBack()
 		l.sent.Insert(kept...)
 		for _, held := range m.Held {
 			for _, span := range c.ready.Remove(held) {
@@ -121,7 +123,7 @@ func (l *listener) take(m *messages.Poll) {
 		}
 	}
 	for _, numbers := range m.Handled {
-		q.handled(c, numbers)
+		l.handled(numbers)
 	}
 	last := l.last
 	if last.Leaves {
@@ -130,9 +132,18 @@ func (l *listener) take(m *messages.Poll) {
 		q.shard.afterCommit(func() {
 			if l.last.Round == last.Round {
 				l.stored = last.Number
-				q.shard.stir(q)
+				l.heed()
 			}
 		})
+	}
+}
+
+// giveBack makes what has been sent to the listener ready again, for it or its group.
+func (l *listener) giveBack() {
+	c, sent := l.copy, l.sent.TakeAll()
+	c.ready.Restore(sent)
+	if len(sent) > 0 && c.group != "" {
+		l.queue.shard.stir(l.queue)
 	}
 }
 
@@ -157,6 +168,7 @@ func (q *queue) probe() {
 	for l := range q.listeners {
 		if l.first != nil && !l.silent(absentAfter) {
 			l.probed, probes = true, probes+1
+			l.heed()
 			if probes == maxProbes {
 				return
 			}
@@ -175,6 +187,9 @@ func (q *queue) admitJoiners() {
 				break
 			}
 			unsure = unsure || !other.silent(absentAfter)
+			if unsure && q.heard.Before(l.arrived) {
+				break
+			}
 		}
 		if !company && unsure {
 			return
@@ -188,21 +203,31 @@ func (q *queue) admitJoiners() {
 			})
 			continue
 		}
-		for _, absent := range slices.Collect(q.listeners) {
-			if exclusive {
-				q.dismiss(absent)
-			} else if !company {
-				q.bury(absent)
-			}
+		if !company {
+			q.displace(exclusive)
 		}
 		q.join(l, !company)
 		q.probe()
 	}
 }
 
+// displace makes way for a newcomer, once all other listeners are absent.
+func (q *queue) displace(exclusive bool) {
+	for _, absent := range slices.Collect(q.listeners) {
+		if exclusive {
+			q.dismiss(absent)
+		} else {
+			q.bury(absent)
+		}
+	}
+}
+
 func (q *queue) join(l *listener, alone bool) {
 	m := l.first
-	at := slices.IndexFunc(q.copies, func(c *copyOf) bool { return m.Group != "" && c.group == m.Group })
+	at := -1
+	if m.Group != "" {
+		at = slices.IndexFunc(q.copies, func(c *copyOf) bool { return c.group == m.Group })
+	}
 	if at < 0 {
 		c := &copyOf{id: q.shard.number(1), group: m.Group, exclusive: m.Exclusive}
 		c.pending = q.newShelf(pendingKey, c.id)
@@ -212,13 +237,13 @@ func (q *queue) join(l *listener, alone bool) {
 			q.give(c, slices.Collect(q.requests.From(0)))
 		}
 	}
-	l.copy, l.heard = q.copies[at], q.shard.now
+	l.copy, l.heard, q.heard = q.copies[at], q.shard.now, q.shard.now
 	l.copy.listeners = append(l.copy.listeners, l)
 	if alone {
 		q.give(l.copy, slices.Collect(q.waiting.From(0)))
 	}
 	q.changed = true
-	q.shard.touch(q)
+	q.record()
 	l.awaitRecord()
 	l.take(m)
 }
@@ -229,7 +254,7 @@ func (l *listener) awaitRecord() {
 	l.unrecorded++
 	l.queue.shard.afterCommit(func() {
 		l.unrecorded--
-		l.queue.shard.stir(l.queue)
+		l.heed()
 	})
 }
 
@@ -240,9 +265,9 @@ func (q *queue) give(c *copyOf, labels []*shelf.Box) {
 			if own := c.pending.Refer(label); q.payloads.Find(label.All.First).Committed {
 				q.offer(c, own)
 			}
+			q.shard.touch(q)
 		}
 	}
-	q.shard.touch(q)
 }
 
 // bury gives others what a listener has died with. It may yet come back.
@@ -257,6 +282,7 @@ func (q *queue) bury(l *listener) {
 		q.tried.Insert(had[i])
 	}
 	l.copy.ready.Restore(had)
+	q.shard.stir(q)
 	// If it does, it must say what it has.
 	l.dead, l.first, l.last = true, nil, &messages.Poll{}
 	q.passOn(l.copy)
@@ -264,8 +290,11 @@ func (q *queue) bury(l *listener) {
 
 // passOn gives the oldest living listener what nobody has handled and only one that is gone has.
 func (q *queue) passOn(gone *copyOf) {
+	if gone.group != "" || gone.pending.Count() == 0 || q.waiting.Count() == 0 {
+		return
+	}
 	living := slices.DeleteFunc(slices.Clone(q.copies), func(c *copyOf) bool { return c == gone || !c.heard(absentAfter) })
-	if gone.group != "" || len(living) == 0 {
+	if len(living) == 0 {
 		return
 	}
 	orphans := slices.DeleteFunc(slices.Collect(q.waiting.From(0)), func(label *shelf.Box) bool {
@@ -287,11 +316,11 @@ func (q *queue) dismiss(l *listener) {
 	if !l.last.GetLeaves() {
 		q.bury(l)
 	}
-	c.ready.Restore(l.sent.TakeAll())
-	c.listeners = slices.DeleteFunc(c.listeners, func(other *listener) bool { return other == l })
+	l.giveBack()
+	c.listeners = without(c.listeners, l)
 	delete(q.shard.listeners, l.id)
 	l.copy, q.changed = nil, true
-	q.shard.touch(q)
+	q.record()
 	if c.group == "" {
 		q.passOn(c)
 		q.removeCopy(c)
@@ -301,14 +330,19 @@ func (q *queue) dismiss(l *listener) {
 }
 
 func (q *queue) removeCopy(c *copyOf) {
-	q.copies = slices.DeleteFunc(q.copies, func(other *copyOf) bool { return other == c })
+	q.copies = without(q.copies, c)
 	labels := slices.Collect(c.pending.From(0))
 	c.pending.Remove(everything)
 	for _, label := range labels {
 		q.sweep(label.All)
 	}
 	q.retired, q.changed = append(q.retired, c.pending), true
-	q.shard.touch(q)
+	q.record()
+}
+
+func without[T comparable](list []T, item T) []T {
+	at := slices.Index(list, item)
+	return slices.Delete(list, at, at+1)
 }
 
 // review looks at what time has changed.

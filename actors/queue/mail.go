@@ -16,24 +16,74 @@ const (
 	urgentInGroup = 1
 )
 
-// deliver sends each listener what it has room for, and what else it is to hear.
+// heed has only this listener looked at. That keeps a poll's cost from growing with the queue's other listeners.
+func (l *listener) heed() {
+	q := l.queue
+	if !l.due {
+		l.due, q.due = true, append(q.due, l)
+	}
+	q.settleSoon()
+}
+
+// settleSoon has the queue settled, without a look at listeners for whom nothing has changed.
+func (q *queue) settleSoon() {
+	if _, listed := q.shard.stirred[q]; !listed {
+		q.shard.stirred[q] = false
+	}
+}
+
+// record has the queue written, after a change that gives no listener anything new.
+func (q *queue) record() {
+	q.shard.dirty[q] = true
+	q.settleSoon()
+}
+
+// deliver sends the listeners what they have room for, and what else they are to hear.
 func (q *queue) deliver() {
-	for _, c := range q.copies {
-		// On a new node, a listener that has yet to poll may hold any of the messages.
-		unknown := slices.ContainsFunc(c.listeners, func(l *listener) bool { return l.first == nil && !l.silent(absentAfter) })
-		start := c.turn
-		for i := range c.listeners {
-			l := c.listeners[(start+i)%len(c.listeners)]
-			before := l.count
-			if l.first != nil && l.unrecorded == 0 && !unknown {
-				l.deliver()
-			}
-			if l.count > before {
-				c.turn++
-			}
+	everyone, due := q.shard.stirred[q], q.due
+	q.due = nil
+	for _, l := range due {
+		l.due = false
+		switch {
+		case everyone || l.copy == nil:
+		case l.copy.known:
+			l.takeTurn()
+		default:
+			l.copy.deliver()
+		}
+	}
+	if everyone {
+		for _, c := range q.copies {
+			c.deliver()
 		}
 	}
 }
+
+func (c *copyOf) deliver() {
+	// On a new node, a listener that has yet to poll may hold any of the messages.
+	c.known = c.known || !slices.ContainsFunc(c.listeners, func(l *listener) bool { return l.first == nil && !l.silent(absentAfter) })
+	if !c.known {
+		return
+	}
+	start := c.turn
+	for i := range c.listeners {
+		if l := c.listeners[(start+i)%len(c.listeners)]; l.isOwedWord() || !c.ready.Empty() {
+			l.takeTurn()
+		}
+	}
+}
+
+func (l *listener) takeTurn() {
+	before, c := l.count, l.copy
+	if l.first != nil && l.unrecorded == 0 {
+		l.deliver()
+	}
+	if l.count > before {
+		c.turn++
+	}
+}
+
+func (l *listener) isOwedWord() bool { return l.asked != 0 || l.stored != 0 || l.probed }
 
 func (l *listener) deliver() {
 	for more := true; more && !l.reading; {
@@ -52,11 +102,12 @@ func (l *listener) deliver() {
 				l.mail(&messages.Mail{Spans: l.queue.fill(spans, boxes, stored)})
 			} else if len(c.listeners) > 0 { // the stored ones are back already
 				c.ready.Restore(slices.DeleteFunc(spans, func(span *messages.Span) bool { return !span.Live() }))
+				s.stir(l.queue)
 			}
-			s.stir(l.queue)
+			l.heed()
 		})
 	}
-	if !l.reading && (l.asked != 0 || l.stored != 0 || l.probed) {
+	if !l.reading && l.isOwedWord() {
 		l.mail(&messages.Mail{Answers: l.asked, Horizon: l.queue.shard.next})
 		l.asked = 0
 	}
@@ -142,6 +193,7 @@ func (q *queue) fill(spans []*messages.Span, boxes []*shelf.Box, stored []*messa
 // release sends the live messages, room or not, since the shard's next owner will not
 // have them. Those that would overtake a stored one are counted as missed.
 func (q *queue) release() {
+	q.shard.stir(q)
 	q.deliver()
 	for _, c := range q.copies {
 		at := slices.IndexFunc(c.listeners, func(l *listener) bool { return l.first != nil && !l.silent(absentAfter) })

@@ -34,6 +34,10 @@ type queue struct {
 	waiting, requests *shelf.Shelf
 	copies            []*copyOf // oldest first
 	joiners           []*listener
+	due               []*listener // to be looked at, unless all are
+	heard             time.Time   // when any listener that has joined last polled
+	// holderAt is the copy that last had a payload which another had handled. The next search starts there.
+	holderAt int
 	// tried has the messages that a listener has died with, and how often.
 	tried messages.Backlog
 
@@ -58,6 +62,7 @@ type copyOf struct {
 	exclusive bool
 	listeners []*listener
 	turn      int
+	known     bool // every listener has said what it holds, or is absent
 	pending   *shelf.Shelf
 	// ready is what is pending, has committed and is with no listener; and the live messages.
 	ready messages.Lanes
@@ -120,8 +125,8 @@ func (q *queue) pastLimit(whom string) error {
 func (q *queue) post(span *messages.Span, lifetime time.Duration, only *copyOf) {
 	s := q.shard
 	q.active = s.now
-	s.stir(q)
 	if span.Live() {
+		s.stir(q)
 		q.inTurn(false, func() { q.broadcast(span) })
 		return
 	}
@@ -142,7 +147,7 @@ func (q *queue) post(span *messages.Span, lifetime time.Duration, only *copyOf) 
 			c.pending.Refer(box)
 		}
 	}
-	s.touch(q)
+	q.record()
 	q.inTurn(true, func() {
 		box.Committed = true
 		s.cache.keep(box)
@@ -203,9 +208,15 @@ func withAttempts(span *messages.Span, attempts uint32) *messages.Span {
 	return &messages.Span{First: span.First, Count: span.Count, Version: span.Version, Attempts: attempts}
 }
 
-// handled takes a listener's word that it is done with some messages.
-func (q *queue) handled(c *copyOf, numbers *messages.Range) {
-	c.forget(numbers)
+// handled takes the listener's word that it is done with some messages.
+func (l *listener) handled(numbers *messages.Range) {
+	q, c, elsewhere := l.queue, l.copy, numbers.Count
+	for _, span := range l.sent.Remove(numbers.First, numbers.Count) {
+		elsewhere -= span.Count
+	}
+	if elsewhere > 0 {
+		c.forget(numbers)
+	}
 	if c.pending.Remove(numbers)+q.waiting.Remove(numbers) > 0 { // one that was given up for dead may have only the latter
 		q.tried.Remove(numbers.First, numbers.Count)
 		q.sweep(numbers)
@@ -226,21 +237,28 @@ func (q *queue) sweep(numbers *messages.Range) {
 		if box.All.First >= numbers.End() {
 			break
 		}
-		used := false
-		for holder := range q.holders {
-			used = holder.Find(box.All.First) != nil
-			if used {
-				break
-			}
-		}
-		if !used {
+		if !q.refersTo(box.All.First) {
 			unused = append(unused, box)
 		}
 	}
 	for _, box := range unused {
 		q.payloads.Remove(box.All)
 	}
-	q.shard.touch(q)
+	q.record()
+}
+
+func (q *queue) refersTo(number int64) bool {
+	if q.waiting.Find(number) != nil || q.requests.Find(number) != nil {
+		return true
+	}
+	for range q.copies {
+		q.holderAt %= len(q.copies)
+		if q.copies[q.holderAt].pending.Find(number) != nil {
+			return true
+		}
+		q.holderAt++
+	}
+	return false
 }
 
 // discard deletes messages for everyone.
