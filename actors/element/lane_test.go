@@ -1,6 +1,7 @@
 package element
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -59,7 +60,7 @@ var (
 
 // rig plays the journal, the client and the reader of receipts around one shard.
 type rig struct {
-	*rapid.T
+	rapid.TB
 	lane       *lane
 	now        time.Time
 	pace       time.Duration
@@ -75,7 +76,7 @@ type rig struct {
 // restart loses all that is not committed, as a crash or a move does.
 func (r *rig) restart() {
 	r.epoch++
-	r.lane, r.committing = newLane(r.Context(), registry, func(uint64) {}, &sync.RWMutex{}), nil
+	r.lane, r.committing = newLane(context.Background(), registry, func(uint64) {}, &sync.RWMutex{}), nil
 	outlet := &r.lane.batch.outlet
 	outlet.Tap = func(_ string, payload []byte) { outlet.Deliver(1, messages.Event, 0, "", payload) }
 	r.step(&messages.Setup{Host: 1, PayloadLimit: 1 << 20})
@@ -136,7 +137,7 @@ func (r *rig) send() { r.step(&messages.Events{Parts: r.client.Send(nil, r.clien
 
 func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := &rig{T: t, now: time.Unix(1, 0), pace: rapid.SampledFrom([]time.Duration{0, slice / 3}).Draw(t, "pace")}
+		r := &rig{TB: t, now: time.Unix(1, 0), pace: rapid.SampledFrom([]time.Duration{0, slice / 3}).Draw(t, "pace")}
 		r.restart()
 		wantStates, wantReceipts, wantLetters, id := map[string][]int{}, []int(nil), 0, 0
 		t.Repeat(map[string]func(*rapid.T){

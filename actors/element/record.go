@@ -22,6 +22,9 @@ type journaled struct {
 	fragments uint64          // written in this epoch
 	// Bytes written since the last full record, and the size of that.
 	logged, size int
+	mostPEs      int // since then
+	// inVain is set if that was written because PEs had gone, and yet freed little.
+	inVain bool
 }
 
 // appendState packs a PE: its key as a field; then 0 if it is deleted, or else
@@ -60,7 +63,13 @@ func (s *shard) write() {
 	c := &s.changes
 	if !s.volatile {
 		c.Ticks = s.ticks
-		if s.logged+len(c.States) < max(checkpointBytes, 2*s.size) || !s.checkpoint() {
+		s.mostPEs = max(s.mostPEs, len(s.entries))
+		stored, grown := s.size+s.logged, s.logged+len(c.States) >= max(checkpointBytes, 2*s.size)
+		// Deletions are small records, so the states that they end would otherwise stay stored until much else is written.
+		shrunk := 4*len(s.entries) < s.mostPEs && stored >= checkpointBytes && !s.inVain
+		if (grown || shrunk) && s.checkpoint() {
+			s.inVain = !grown && 2*s.size > stored
+		} else {
 			s.logged += s.append(c)
 		}
 	}
@@ -107,7 +116,7 @@ func (s *shard) checkpoint() bool {
 		full.Outboxes = append(full.Outboxes, &messages.Record_Outbox{Shard: to, Acked: o.Acked, Parts: o.Parts})
 	}
 	first := s.fragments + 1
-	s.size, s.logged = s.append(full), 0
+	s.size, s.logged, s.mostPEs = s.append(full), 0, len(s.entries)
 	s.lastFragment().KeepFrom = first
 	return true
 }
