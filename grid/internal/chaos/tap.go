@@ -49,7 +49,9 @@ func (t *tap) see(packet []byte) {
 	if f == nil {
 		return
 	}
-	f.Bytes = max(f.Bytes, int(int32(sequence-f.first))+len(payload))
+	if len(payload) > 0 { // a reset may have any number
+		f.Bytes = max(f.Bytes, int(int32(sequence-f.first))+len(payload))
+	}
 	if segment[13]&finOrReset != 0 {
 		f.Ended = history.Now()
 		history.Add(f.Transfer)

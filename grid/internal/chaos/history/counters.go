@@ -70,13 +70,11 @@ func (c *checker) livesFollowLosses(lives [][]Access) {
 	for _, accesses := range lives {
 		ordered = append(ordered, life{slices.MinFunc(accesses, byEnd), slices.MaxFunc(accesses, byStart)})
 	}
-	// Lives that follow each other are in this order, however long their answers were on the way.
-	middle := func(l life) Time { return min(l.first.Ended, l.last.Began) + l.last.Began + l.first.Ended }
-	slices.SortFunc(ordered, func(a, b life) int { return cmp.Compare(middle(a), middle(b)) })
+	// A life had begun by its first answer, and still went on at its last call. If any order fits, this one does.
+	slices.SortFunc(ordered, func(a, b life) int { return cmp.Compare(a.first.Ended+a.last.Began, b.first.Ended+b.last.Began) })
 	for at := 1; at < len(ordered); at++ {
 		older, newer := ordered[at-1], ordered[at]
-		apart := older.last.Began < newer.first.Ended || newer.last.Began < older.first.Ended
-		c.expect(11, apart, "a volatile PE had two lives at once: %+v and %+v", older, newer)
+		c.expect(11, older.last.Began < newer.first.Ended, "a volatile PE had two lives at once: %+v and %+v", older, newer)
 		between := Span{min(older.last.Began, newer.last.Began), max(older.first.Ended, newer.first.Ended)}
 		c.expect(11, c.lostDuring(between), "a volatile PE lost its state, and the grid did not say so: %+v and %+v", older.last, newer.first)
 	}
