@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -28,7 +29,8 @@ type clientActor struct {
 	peer        *actor.PID
 	uploads     *destination
 	stopUploads context.CancelFunc
-	movedFrom   string // a node
+	movedFrom   string    // a node
+	turnedAway  time.Time // since when nodes have failed it, and no work has got done
 }
 
 // Messages that the actor gets from its own process.
@@ -71,6 +73,9 @@ func (d *delegate) connect(ctx context.Context) (err error) {
 func (a *clientActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *messages.Results:
+		if len(m.Spans) > 0 {
+			a.turnedAway = time.Time{}
+		}
 		a.receive(m)
 	case *messages.Logged:
 		if a.durable == nil {
@@ -79,12 +84,13 @@ func (a *clientActor) Receive(ctx actor.Context) {
 		}
 		a.upload(a.uploads, m.Version)
 	case *messages.Stored:
+		a.turnedAway = time.Time{}
 		a.confirm(m)
 	case *messages.Fetched:
 		a.takeFetched(m)
 	case *messages.Move:
 		if a.peer != nil && ctx.Sender().Address == a.peer.Address {
-			a.move(ctx)
+			a.move(ctx, m.Cause.Err())
 		}
 	case *messages.Resend: // the durable session is between two nodes
 		if a.peer.GetId() == messages.Reception && ctx.Sender().Address == a.peer.Address {
@@ -234,8 +240,14 @@ func (a *clientActor) lost() {
 	}
 }
 
-// move leaves a node that drains. If the client can reach no other, it asks again after a pause.
-func (a *clientActor) move(ctx actor.Context) {
+// move leaves a node that drains, or whose disk has failed the session. If the client can reach no other, it asks again after a pause.
+func (a *clientActor) move(ctx actor.Context, cause error) {
+	if cause != nil && a.turnedAway.IsZero() {
+		a.turnedAway = time.Now()
+	}
+	if cause != nil && time.Since(a.turnedAway) > patience {
+		a.end(fmt.Errorf("node %s: %w", a.link.hostPort, cause))
+	}
 	a.watch(ctx, nil)
 	a.disconnected()
 	a.dialer.shun(a.link)

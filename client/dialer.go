@@ -22,6 +22,7 @@ const (
 	// headStart is how long an address may take before the next is tried beside it.
 	headStart  = 150 * time.Millisecond
 	retryPause = 200 * time.Millisecond
+	shunTime   = 10 * time.Second
 )
 
 // dialer keeps the client's one link to the grid.
@@ -31,7 +32,7 @@ type dialer struct {
 	given    []string
 	learned  atomic.Pointer[[]string]
 
-	shunned sync.Map // the IDs of the nodes that drain
+	shunned sync.Map // until when, by the IDs of the nodes that have turned a session away
 
 	turn    chan struct{} // guards current, and lets a waiter give up
 	current link
@@ -65,11 +66,11 @@ func (d *dialer) twin(log hclog.Logger) *dialer {
 func (d *dialer) learn(addresses []string) { d.learned.Store(&addresses) }
 
 // shun has new work go to another node. The link stays for what uses it.
-func (d *dialer) shun(l link) { d.shunned.Store(l.node, true) }
+func (d *dialer) shun(l link) { d.shunned.Store(l.node, time.Now().Add(shunTime)) }
 
 func (d *dialer) shuns(node string) bool {
-	_, shunned := d.shunned.Load(node)
-	return shunned
+	until, shunned := d.shunned.Load(node)
+	return shunned && time.Now().Before(until.(time.Time))
 }
 
 // connect returns the link, after one round of dialling if it is down.
@@ -145,7 +146,7 @@ func (d *dialer) dialAny(ctx context.Context, addresses []string) (*transport.Co
 			err = errors.Join(fmt.Errorf("the node at %s has not joined the grid yet", address), conn.Close())
 		}
 		if err == nil && d.shuns(conn.Peer.Node) {
-			err = errors.Join(fmt.Errorf("the node at %s is draining", address), conn.Close())
+			err = errors.Join(fmt.Errorf("the node at %s takes no sessions now", address), conn.Close())
 		}
 		select {
 		case outcomes <- outcome{conn, address, err}:

@@ -1036,6 +1036,7 @@ type Presence struct {
 	Started       int64                  `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"`
 	Types         []*ElementSignature    `protobuf:"bytes,5,rep,name=types,proto3" json:"types,omitempty"`
 	Draining      bool                   `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
+	Full          bool                   `protobuf:"varint,7,opt,name=full,proto3" json:"full,omitempty"` // its disk has no room for records
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1108,6 +1109,13 @@ func (x *Presence) GetTypes() []*ElementSignature {
 func (x *Presence) GetDraining() bool {
 	if x != nil {
 		return x.Draining
+	}
+	return false
+}
+
+func (x *Presence) GetFull() bool {
+	if x != nil {
+		return x.Full
 	}
 	return false
 }
@@ -2954,14 +2962,15 @@ const file_elements_proto_rawDesc = "" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x12\n" +
 	"\x04node\x18\x05 \x01(\tR\x04node\x12\x18\n" +
 	"\aexpires\x18\x06 \x01(\x03R\aexpires\x12\x12\n" +
-	"\x04bare\x18\a \x01(\bR\x04bare\"\xc8\x01\n" +
+	"\x04bare\x18\a \x01(\bR\x04bare\"\xdc\x01\n" +
 	"\bPresence\x12#\n" +
 	"\x04host\x18\x01 \x01(\v2\x0f.actorgrid.HostR\x04host\x12\x14\n" +
 	"\x05store\x18\x02 \x01(\tR\x05store\x12\x18\n" +
 	"\aapplied\x18\x03 \x01(\x04R\aapplied\x12\x18\n" +
 	"\astarted\x18\x04 \x01(\x03R\astarted\x121\n" +
 	"\x05types\x18\x05 \x03(\v2\x1b.actorgrid.ElementSignatureR\x05types\x12\x1a\n" +
-	"\bdraining\x18\x06 \x01(\bR\bdraining\"\x9e\x01\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\x12\x12\n" +
+	"\x04full\x18\a \x01(\bR\x04full\"\x9e\x01\n" +
 	"\aOutcome\x12#\n" +
 	"\rtable_version\x18\x01 \x01(\x04R\ftableVersion\x12&\n" +
 	"\x05error\x18\x02 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x14\n" +

@@ -2301,9 +2301,10 @@ func (x *Ended) GetError() *Error {
 	return nil
 }
 
-// Move tells a client to rebuild its session on another node, since this one drains.
+// Move tells a client to rebuild its session on another node, since this one drains or for a cause.
 type Move struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cause         *Error                 `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2336,6 +2337,13 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
 	return file_wire_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *Move) GetCause() *Error {
+	if x != nil {
+		return x.Cause
+	}
+	return nil
 }
 
 // Stored says how much of what a client has sent to a durable session is in the journal.
@@ -3258,12 +3266,15 @@ func (x *Prepare) GetSession() string {
 
 // Prepared with an error means that the instance is gone.
 type Prepared struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Instance      uint64                 `protobuf:"varint,1,opt,name=instance,proto3" json:"instance,omitempty"`
-	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"` // reached, or failed at
-	Error         *Error                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	EnterNanos    int64                  `protobuf:"varint,4,opt,name=enter_nanos,json=enterNanos,proto3" json:"enter_nanos,omitempty"`
-	Waits         bool                   `protobuf:"varint,5,opt,name=waits,proto3" json:"waits,omitempty"` // it has not ended, but waits on the grid; another Prepared follows
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Instance   uint64                 `protobuf:"varint,1,opt,name=instance,proto3" json:"instance,omitempty"`
+	Version    uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"` // reached, or failed at
+	Error      *Error                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	EnterNanos int64                  `protobuf:"varint,4,opt,name=enter_nanos,json=enterNanos,proto3" json:"enter_nanos,omitempty"`
+	Waits      bool                   `protobuf:"varint,5,opt,name=waits,proto3" json:"waits,omitempty"` // it has not ended, but waits on the grid; another Prepared follows
+	// A blob that has stopped it, through no fault of the service, and why.
+	Unreadable    string `protobuf:"bytes,6,opt,name=unreadable,proto3" json:"unreadable,omitempty"`
+	ReadError     *Error `protobuf:"bytes,7,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3331,6 +3342,20 @@ func (x *Prepared) GetWaits() bool {
 		return x.Waits
 	}
 	return false
+}
+
+func (x *Prepared) GetUnreadable() string {
+	if x != nil {
+		return x.Unreadable
+	}
+	return ""
+}
+
+func (x *Prepared) GetReadError() *Error {
+	if x != nil {
+		return x.ReadError
+	}
+	return nil
 }
 
 type Run struct {
@@ -4773,8 +4798,9 @@ const file_wire_proto_rawDesc = "" +
 	"\x04KEEP\x10\x01\x12\v\n" +
 	"\aDISCARD\x10\x02\"/\n" +
 	"\x05Ended\x12&\n" +
-	"\x05error\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05error\"\x06\n" +
-	"\x04Move\"f\n" +
+	"\x05error\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05error\".\n" +
+	"\x04Move\x12&\n" +
+	"\x05cause\x18\x01 \x01(\v2\x10.actorgrid.ErrorR\x05cause\"f\n" +
 	"\x06Stored\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x04R\bmessages\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
@@ -4869,14 +4895,19 @@ const file_wire_proto_rawDesc = "" +
 	"\x06common\x18\x03 \x01(\v2\x0f.actorgrid.DataR\x06common\x12+\n" +
 	"\aupdates\x18\x04 \x03(\v2\x11.actorgrid.UpdateR\aupdates\x12)\n" +
 	"\x06format\x18\x05 \x01(\x0e2\x11.actorgrid.FormatR\x06format\x12\x18\n" +
-	"\asession\x18\x06 \x01(\tR\asession\"\x9f\x01\n" +
+	"\asession\x18\x06 \x01(\tR\asession\"\xf0\x01\n" +
 	"\bPrepared\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12&\n" +
 	"\x05error\x18\x03 \x01(\v2\x10.actorgrid.ErrorR\x05error\x12\x1f\n" +
 	"\venter_nanos\x18\x04 \x01(\x03R\n" +
 	"enterNanos\x12\x14\n" +
-	"\x05waits\x18\x05 \x01(\bR\x05waits\"\xde\x01\n" +
+	"\x05waits\x18\x05 \x01(\bR\x05waits\x12\x1e\n" +
+	"\n" +
+	"unreadable\x18\x06 \x01(\tR\n" +
+	"unreadable\x12/\n" +
+	"\n" +
+	"read_error\x18\a \x01(\v2\x10.actorgrid.ErrorR\treadError\"\xde\x01\n" +
 	"\x03Run\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x04R\binstance\x12%\n" +
@@ -5053,39 +5084,41 @@ var file_wire_proto_depIdxs = []int32{
 	11, // 25: actorgrid.Cancel.ranges:type_name -> actorgrid.Range
 	2,  // 26: actorgrid.Close.fate:type_name -> actorgrid.Close.Fate
 	9,  // 27: actorgrid.Ended.error:type_name -> actorgrid.Error
-	26, // 28: actorgrid.Stored.tally:type_name -> actorgrid.Tally
-	32, // 29: actorgrid.Fetched.results:type_name -> actorgrid.Results
-	9,  // 30: actorgrid.Fetched.error:type_name -> actorgrid.Error
-	72, // 31: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
-	13, // 32: actorgrid.Attach.common:type_name -> actorgrid.Data
-	16, // 33: actorgrid.Attach.policy:type_name -> actorgrid.Policy
-	10, // 34: actorgrid.Report.results:type_name -> actorgrid.Span
-	11, // 35: actorgrid.Report.returned:type_name -> actorgrid.Range
-	17, // 36: actorgrid.Report.lines:type_name -> actorgrid.LogLine
-	9,  // 37: actorgrid.Report.enter_error:type_name -> actorgrid.Error
-	18, // 38: actorgrid.Hire.limits:type_name -> actorgrid.Limits
-	9,  // 39: actorgrid.Vetted.error:type_name -> actorgrid.Error
-	13, // 40: actorgrid.Prepare.common:type_name -> actorgrid.Data
-	30, // 41: actorgrid.Prepare.updates:type_name -> actorgrid.Update
-	0,  // 42: actorgrid.Prepare.format:type_name -> actorgrid.Format
-	9,  // 43: actorgrid.Prepared.error:type_name -> actorgrid.Error
-	10, // 44: actorgrid.Run.spans:type_name -> actorgrid.Span
-	16, // 45: actorgrid.Run.policy:type_name -> actorgrid.Policy
-	10, // 46: actorgrid.Ran.results:type_name -> actorgrid.Span
-	11, // 47: actorgrid.Ran.running:type_name -> actorgrid.Range
-	17, // 48: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
-	11, // 49: actorgrid.Cut.cancel:type_name -> actorgrid.Range
-	9,  // 50: actorgrid.BlobHave.error:type_name -> actorgrid.Error
-	67, // 51: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
-	21, // 52: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
-	71, // 53: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
-	16, // 54: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
-	26, // 55: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	9,  // 28: actorgrid.Move.cause:type_name -> actorgrid.Error
+	26, // 29: actorgrid.Stored.tally:type_name -> actorgrid.Tally
+	32, // 30: actorgrid.Fetched.results:type_name -> actorgrid.Results
+	9,  // 31: actorgrid.Fetched.error:type_name -> actorgrid.Error
+	72, // 32: actorgrid.Sessions.sessions:type_name -> actorgrid.Sessions.Session
+	13, // 33: actorgrid.Attach.common:type_name -> actorgrid.Data
+	16, // 34: actorgrid.Attach.policy:type_name -> actorgrid.Policy
+	10, // 35: actorgrid.Report.results:type_name -> actorgrid.Span
+	11, // 36: actorgrid.Report.returned:type_name -> actorgrid.Range
+	17, // 37: actorgrid.Report.lines:type_name -> actorgrid.LogLine
+	9,  // 38: actorgrid.Report.enter_error:type_name -> actorgrid.Error
+	18, // 39: actorgrid.Hire.limits:type_name -> actorgrid.Limits
+	9,  // 40: actorgrid.Vetted.error:type_name -> actorgrid.Error
+	13, // 41: actorgrid.Prepare.common:type_name -> actorgrid.Data
+	30, // 42: actorgrid.Prepare.updates:type_name -> actorgrid.Update
+	0,  // 43: actorgrid.Prepare.format:type_name -> actorgrid.Format
+	9,  // 44: actorgrid.Prepared.error:type_name -> actorgrid.Error
+	9,  // 45: actorgrid.Prepared.read_error:type_name -> actorgrid.Error
+	10, // 46: actorgrid.Run.spans:type_name -> actorgrid.Span
+	16, // 47: actorgrid.Run.policy:type_name -> actorgrid.Policy
+	10, // 48: actorgrid.Ran.results:type_name -> actorgrid.Span
+	11, // 49: actorgrid.Ran.running:type_name -> actorgrid.Range
+	17, // 50: actorgrid.Logs.lines:type_name -> actorgrid.LogLine
+	11, // 51: actorgrid.Cut.cancel:type_name -> actorgrid.Range
+	9,  // 52: actorgrid.BlobHave.error:type_name -> actorgrid.Error
+	67, // 53: actorgrid.Shape.Type.parts:type_name -> actorgrid.Shape.Part
+	21, // 54: actorgrid.Catalogs.ByDigestEntry.value:type_name -> actorgrid.Catalog
+	71, // 55: actorgrid.Status.Element.shards:type_name -> actorgrid.Status.Element.ShardsEntry
+	16, // 56: actorgrid.Sessions.Session.policy:type_name -> actorgrid.Policy
+	26, // 57: actorgrid.Sessions.Session.tally:type_name -> actorgrid.Tally
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }

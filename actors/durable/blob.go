@@ -49,7 +49,13 @@ func (a *sessionActor) storeBlob(v *visitor, version uint64, data *messages.Data
 		if err == nil {
 			err = a.writeChunks(v.ctx, version, blob)
 		}
-		a.later(func() { finish(err) })
+		a.later(func() {
+			if cause := blob.Spoiled(); err != nil && cause != nil && v.ctx.Err() == nil { // the client still has it
+				a.dismiss(v)
+				a.ctx.Request(v.relay, &messages.Move{Cause: messages.ToError(cause)})
+			}
+			finish(err)
+		})
 	}()
 }
 
@@ -101,7 +107,7 @@ func (a *sessionActor) restore(version uint64, data *messages.Data) {
 			return content, err
 		})
 		a.later(func() {
-			if err != nil && !errors.Is(err, errFreed) && !errors.Is(err, context.Canceled) && a.crew == crew {
+			if err != nil && !errors.Is(err, errFreed) && !errors.Is(err, context.Canceled) && blob.Spoiled() == nil && a.crew == crew {
 				a.pause(err, time.Now())
 			}
 		})

@@ -19,6 +19,7 @@ const (
 	readBytes = 4 << 20
 	// troublePause is how long tasks that no node can run wait before they are tried again.
 	troublePause = 10 * time.Second
+	spoiledPause = time.Second
 )
 
 // feeding is the part of a session's actor that gets its tasks run.
@@ -75,6 +76,15 @@ func (a *sessionActor) hire() {
 		Session: l.open.Session, Generation: a.tenure.Epoch, Service: l.open.Service, Common: l.open.Common,
 		Pinned: l.open.Pinned, Policy: l.open.Policy, Durable: l.open.Durable, Version: l.history.Version(),
 	}), 0, 0, false
+	crew := a.crew
+	crew.Holdings.OnSpoiled = func(cause error) {
+		a.later(func() {
+			if a.crew == crew { // the next reads the blob from the journal again
+				a.disband()
+				a.trouble, a.retryAt = cause, time.Now().Add(spoiledPause)
+			}
+		})
+	}
 	a.restore(0, l.open.Common)
 }
 

@@ -90,6 +90,7 @@ func (r *relay) start(ctx actor.Context) {
 	}
 	post := transport.Poster(ctx)
 	go r.config.Journal.Watch(watching, time.Hour, func() { post(tick{}) })
+	r.holdings.OnSpoiled = func(cause error) { post(&messages.Move{Cause: messages.ToError(cause)}) }
 	if r.open.Durable.Access == messages.Durability_CREATE {
 		r.holdings.Hold(r.open.Common)
 	}
@@ -124,7 +125,7 @@ func (r *relay) fromSession(ctx actor.Context, message messages.Message) {
 		for ; len(r.updates) > 0 && r.updates[0].Version <= m.Version; r.updates = r.updates[1:] {
 			r.holdings.Release(r.updates[0].Data)
 		}
-	case *messages.Ended:
+	case *messages.Ended, *messages.Move:
 		ctx.Stop(ctx.Self())
 	}
 	r.answered = true

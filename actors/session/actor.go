@@ -26,6 +26,8 @@ type sessionActor struct {
 	ended  bool
 }
 
+type spoiled struct{ cause error }
+
 var errAborted = messages.Errorf(messages.ErrClosed, "the session has been cancelled from outside its program")
 
 func (a *sessionActor) Receive(ctx actor.Context) {
@@ -43,6 +45,8 @@ func (a *sessionActor) Receive(ctx actor.Context) {
 		a.start(ctx)
 	case transport.Ring:
 		a.alarm.Rang()
+	case spoiled:
+		a.move(ctx, m.cause)
 	case Inquiry:
 		m.Answer <- a.describe()
 		if m.Abort == a.open.Session {
@@ -66,10 +70,8 @@ func (a *sessionActor) Receive(ctx actor.Context) {
 	}
 	leaves := a.config.Draining.Load() && !a.open.Resident
 	if leaves && !a.crew.WindDown() && err == nil && !a.ended {
-		a.ended = true
 		_, _ = a.crew.Act(ctx, now, func(m messages.Message) { ctx.Request(a.client, m) }) // its last results
-		ctx.Request(a.client, &messages.Move{})
-		ctx.Stop(ctx.Self())
+		a.move(ctx, nil)
 	}
 	if err == nil && !a.ended {
 		var wake time.Time
@@ -84,6 +86,8 @@ func (a *sessionActor) Receive(ctx actor.Context) {
 func (a *sessionActor) start(ctx actor.Context) {
 	a.alarm = transport.NewAlarm(ctx)
 	a.config.Directory.Add(ctx)
+	post := transport.Poster(ctx)
+	a.crew.Holdings.OnSpoiled = func(cause error) { post(spoiled{cause}) }
 	a.crew.Holdings.Hold(a.open.Common)
 	ctx.Watch(a.client)
 	ctx.Request(a.client, a.config.Greeting(a.open))
@@ -114,6 +118,13 @@ func (a *sessionActor) describe() *messages.Sessions_Session {
 	a.crew.Describe(entry)
 	entry.Attached, entry.Winding = true, a.config.Draining.Load() && !a.open.Resident
 	return entry
+}
+
+// move has the client rebuild the session elsewhere: since the node drains, or for a cause.
+func (a *sessionActor) move(ctx actor.Context, cause error) {
+	a.ended = true
+	ctx.Request(a.client, &messages.Move{Cause: messages.ToError(cause)})
+	ctx.Stop(ctx.Self())
 }
 
 // end closes the session for good; err is nil if the client asked for it.

@@ -80,6 +80,10 @@ func (a *poolActor) Receive(ctx actor.Context) {
 	case *messages.Ran:
 		a.pool.Ran(m, now)
 	case *messages.Prepared:
+		if m.Unreadable != "" {
+			a.config.Log.Error("cannot read common data from the disk; it will be fetched again", "error", m.ReadError.Err())
+			a.config.Blobs.Spoil(m.Unreadable, m.ReadError.Err())
+		}
 		a.pool.Prepared(m, now)
 	case *messages.Resume:
 		a.pool.Resume(m.Number)
@@ -201,6 +205,7 @@ func (a *poolActor) attach(ctx actor.Context, m *messages.Attach) {
 	l.ctx, l.end = context.WithCancel(context.Background())
 	a.bySession[m.Session], a.byActor[keyOf(l.pid)] = l, l
 	ctx.Watch(l.pid)
+	l.holdings.OnSpoiled = func(cause error) { a.post(fetched{l, cause}) }
 	a.fetch(l, m.Common)
 	a.pool.Attach(m, hosted.PerSlot, l.holdings.Stored)
 	a.ensureWorker() // it can start while the data is on its way
@@ -216,8 +221,8 @@ func (a *poolActor) fetch(l *lease, data *messages.Data) {
 	go func() {
 		l.fetches <- struct{}{}
 		defer func() { <-l.fetches }()
-		if err := blob.Fetch(l.ctx, l.attach.Sources); !errors.Is(err, context.Canceled) {
-			a.post(fetched{l, err})
+		if blob.Fetch(l.ctx, l.attach.Sources) == nil {
+			a.post(fetched{lease: l})
 		}
 	}()
 }

@@ -197,6 +197,10 @@ func (p *Pool) Prepared(m *messages.Prepared, now time.Time) {
 	if !t.attached() {
 		return
 	}
+	if m.Unreadable != "" {
+		p.activate(t)
+		return
+	}
 	if m.Error != nil || m.Version >= t.crashTarget { // a long log takes several Prepares, and only one may be fatal
 		t.prepareCrashed, t.prepareStrikes, t.prepareLosses = false, 0, 0
 	}

@@ -87,9 +87,12 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 	payloads := make([][]byte, len(m.Updates))
 	for n, update := range m.Updates {
 		var err error
-		if payloads[n], err = w.read(update.Data); err != nil {
-			i.version = update.Version
-			return messages.ToError(fmt.Errorf("read update %d: %w", update.Version, err))
+		payloads[n], err = w.read(update.Data, answer)
+		if err != nil && i.entered != nil {
+			return nil // it stays warm, as it was
+		}
+		if err != nil {
+			return answer.ReadError
 		}
 	}
 
@@ -107,7 +110,7 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 		if !rewound {
 			w.close(i)
 			began := time.Now()
-			if failure := step("enter", func(ctx context.Context) error { return w.enter(ctx, i, m) }); failure != nil {
+			if failure := step("enter", func(ctx context.Context) error { return w.enter(ctx, i, m, answer) }); failure != nil {
 				return failure
 			}
 			answer.EnterNanos = max(int64(time.Since(began)), 1)
@@ -128,12 +131,12 @@ func (w *worker) advance(i *instance, m *messages.Prepare, answer *messages.Prep
 	})
 }
 
-func (w *worker) enter(ctx context.Context, i *instance, m *messages.Prepare) error {
+func (w *worker) enter(ctx context.Context, i *instance, m *messages.Prepare, answer *messages.Prepared) error {
 	hosted := w.registry.Services[i.service]
 	if hosted == nil {
 		return fmt.Errorf("%w: the worker lacks it; a node program must define the same services every time it starts", messages.ErrNotFound)
 	}
-	payload, err := w.read(m.Common)
+	payload, err := w.read(m.Common, answer)
 	if err != nil {
 		return err
 	}
@@ -144,11 +147,15 @@ func (w *worker) enter(ctx context.Context, i *instance, m *messages.Prepare) er
 }
 
 // read returns a private copy, so an instance may change its common data and still be entered anew.
-func (w *worker) read(data *messages.Data) ([]byte, error) {
+func (w *worker) read(data *messages.Data, answer *messages.Prepared) ([]byte, error) {
 	if data.GetBlob() == nil {
 		return bytes.Clone(data.GetInline()), nil
 	}
-	return blobs.Read(w.dir, data.Blob)
+	content, err := blobs.Read(w.dir, data.Blob)
+	if err != nil {
+		answer.Unreadable, answer.ReadError = blobs.ID(data.Blob), messages.ToError(err)
+	}
+	return content, err
 }
 
 // occupy keeps an instance from closing until busy.Done. It returns nil if Leave has come first.

@@ -149,3 +149,49 @@ func TestWhatReadReturnsIsOrdinaryMemory(t *testing.T) {
 		t.Error("a slice that outlived its blob has changed")
 	}
 }
+
+func TestADiskThatChangesABlobSpoilsItWhoeverReadsIt(t *testing.T) {
+	t.Parallel()
+	readers := map[string]func(f *fixture, b *Blob, address string){
+		"a worker": func(f *fixture, b *Blob, _ string) {
+			_, err := Read(b.store.dir, f.manifest)
+			b.store.Spoil(b.id, err)
+		},
+		"the journal": func(_ *fixture, b *Blob, _ string) { _ = b.Export(func(int64, []byte) error { return nil }) },
+		"another node": func(f *fixture, _ *Blob, address string) {
+			other, _ := f.node()
+			if err := other.fetchFrom(f.Context(), address, true); err == nil || other.have.Load() > 7 {
+				f.Errorf("it has %d chunks: %v", other.have.Load(), err)
+			}
+		},
+	}
+	damages := map[string]func(*os.File) error{
+		"a changed byte": func(file *os.File) error { return second(file.WriteAt([]byte("rot"), 7*chunkSize)) },
+		"a lost tail":    func(file *os.File) error { return file.Truncate(7 * chunkSize) },
+	}
+	for reader, read := range readers {
+		for name, damage := range damages {
+			f := newFixture(t)
+			b, address := f.node()
+			holdings, told := b.store.Holdings(), make(chan error, 1)
+			holdings.OnSpoiled = func(cause error) { told <- cause }
+			holdings.Hold(&messages.Data{Blob: f.manifest})
+			must(0, Upload(t.Context(), f.client, address, f.manifest, f.content, false))
+			file := must(os.OpenFile(b.path(), os.O_RDWR, 0))
+			must(0, errors.Join(damage(file), file.Close()))
+
+			read(f, b, address)
+			if b.Complete() {
+				t.Fatalf("%s has not noticed %s", reader, name)
+			}
+			<-told
+			again := b.store.Hold(f.manifest)
+			holdings.ReleaseAll(0)
+			b.Release(0)
+			must(0, Upload(t.Context(), f.client, address, f.manifest, f.content, false))
+			f.expectWhole(again)
+		}
+	}
+}
+
+func second[T any](_ T, err error) error { return err }

@@ -1,41 +1,39 @@
 package blobs
 
-import (
-	"errors"
-	"fmt"
-)
+import "fmt"
 
 // Export passes on each chunk of a complete blob. The chunk is the callee's to keep.
 func (b *Blob) Export(each func(chunk int64, content []byte) error) error {
-	file, err := b.open()
+	f, err := b.open()
 	if err != nil {
 		return err
 	}
+	defer func() { _ = f.Close() }()
 	for chunk := int64(0); chunk < chunkCount(b.manifest) && err == nil; chunk++ {
 		start, end := chunkBounds(b.manifest, chunk)
 		content := make([]byte, end-start)
-		if _, err = file.ReadAt(content, start); err == nil {
+		if err = b.spoilIf(f.readChunk(chunk, content)); err == nil {
 			err = each(chunk, content)
 		}
 	}
-	return errors.Join(err, file.Close())
+	return err
 }
 
 // Import completes a blob from chunks that were exported.
 func (b *Blob) Import(read func(chunk int64) ([]byte, error)) error {
-	file, err := b.open()
+	f, err := b.open()
 	if err != nil {
 		return err
 	}
-	for err == nil && !b.Complete() {
-		chunk := b.have.Load()
-		var content []byte
-		if content, err = read(chunk); err == nil {
-			err = b.put(file, chunk, content)
+	defer func() { _ = f.Close() }()
+	for chunk := b.have.Load(); chunk < chunkCount(b.manifest); chunk = b.have.Load() {
+		content, err := read(chunk)
+		if err == nil {
+			err = b.put(f, chunk, content, unverified)
 		}
 		if err != nil {
-			err = fmt.Errorf("chunk %d: %w", chunk, err)
+			return fmt.Errorf("chunk %d: %w", chunk, err)
 		}
 	}
-	return errors.Join(err, file.Close())
+	return nil
 }

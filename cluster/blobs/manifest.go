@@ -2,7 +2,7 @@
 // to node while they are still arriving.
 //
 // A blob is named by the hashes of its chunks, and each chunk is verified
-// before it is stored. A node always has a prefix of the chunks, so one number
+// when it enters the grid and whenever it is read from a disk. A node always has a prefix of the chunks, so one number
 // says where a broken transfer resumes. The package does not know what a blob is for.
 package blobs
 
@@ -10,9 +10,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"runtime"
 
-	"golang.org/x/sync/errgroup"
 	"lukechampine.com/blake3"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -32,17 +30,11 @@ func Describe(content []byte) *messages.Data {
 	}
 	manifest := &messages.Manifest{Size: int64(len(content))}
 	manifest.Hashes = make([]byte, chunkCount(manifest)*hashSize)
-	var hashing errgroup.Group
-	hashing.SetLimit(runtime.GOMAXPROCS(0))
-	for chunk := range chunkCount(manifest) {
-		hashing.Go(func() error {
-			start, end := chunkBounds(manifest, chunk)
-			hash := blake3.Sum256(content[start:end])
-			copy(manifest.Hashes[chunk*hashSize:], hash[:])
-			return nil
-		})
-	}
-	_ = hashing.Wait()
+	_ = eachChunk(manifest, content, func(chunk int64, content []byte) error {
+		hash := blake3.Sum256(content)
+		copy(manifest.Hashes[chunk*hashSize:], hash[:])
+		return nil
+	})
 	return &messages.Data{Blob: manifest}
 }
 

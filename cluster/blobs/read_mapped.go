@@ -5,37 +5,28 @@ package blobs
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"syscall"
 	"unsafe"
-
-	"github.com/actorgrid/actorgrid/messages"
 )
 
 // mapSize is where sharing pages starts to pay for a mapping of its own.
 const mapSize = 4 << 20
 
-// Read returns a private copy of a complete blob of the store in dir.
+// content returns a private copy.
 //
 // A large one shares its pages with the file until they are written. An
 // ordinary mapping would have to be undone at some point, and a slice of it
 // that users' code had kept would then fault. So the file is mapped over memory
 // of the Go heap, which the collector keeps for as long as anything points into it.
-func Read(dir string, manifest *messages.Manifest) ([]byte, error) {
-	path := filepath.Join(dir, ID(manifest))
-	if manifest.Size < mapSize {
-		return os.ReadFile(path)
+func (f file) content() ([]byte, error) {
+	size := f.manifest.Size
+	if size < mapSize {
+		return f.copyContent()
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-
 	// Whole pages inside one allocation, so that no other object shares them.
 	page := uintptr(os.Getpagesize())
-	length := (uintptr(manifest.Size) + page - 1) &^ (page - 1)
+	length := (uintptr(size) + page - 1) &^ (page - 1)
 	memory := make([]byte, length+page)
 	offset := -uintptr(unsafe.Pointer(&memory[0])) & (page - 1)
 	mapOver := func(base *byte, fd, flags int) error {
@@ -52,8 +43,8 @@ func Read(dir string, manifest *messages.Manifest) ([]byte, error) {
 			panic(fmt.Errorf("cannot give a blob's memory back to the heap: %w", err))
 		}
 	})
-	if err := mapOver(&memory[0], int(file.Fd()), 0); err != nil {
-		return nil, fmt.Errorf("map %s: %w", path, err)
+	if err := mapOver(&memory[0], int(f.Fd()), 0); err != nil {
+		return nil, fmt.Errorf("map %s: %w", f.Name(), err)
 	}
-	return memory[offset:][:manifest.Size:manifest.Size], nil
+	return memory[offset:][:size:size], nil
 }

@@ -2,14 +2,4 @@
 
 package blobs
 
-import (
-	"os"
-	"path/filepath"
-
-	"github.com/actorgrid/actorgrid/messages"
-)
-
-// Read returns a private copy of a complete blob of the store in dir.
-func Read(dir string, manifest *messages.Manifest) ([]byte, error) {
-	return os.ReadFile(filepath.Join(dir, ID(manifest)))
-}
+func (f file) content() ([]byte, error) { return f.copyContent() }

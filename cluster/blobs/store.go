@@ -19,8 +19,8 @@ import (
 
 var errCorrupt = errors.New("a chunk does not match its hash")
 
-// errStorage marks a failure of this node's disk, which no other source would cure.
-var errStorage = errors.New("cannot store a blob")
+// errSpoiled marks a failure of this node's disk, which no other source would cure.
+var errSpoiled = errors.New("the node cannot keep common data on its disk")
 
 // Store keeps a node's blobs on disk for as long as something holds them.
 type Store struct {
@@ -60,7 +60,7 @@ type Blob struct {
 	id       string
 	manifest *messages.Manifest
 	ctx      context.Context // ends when it is evicted
-	evicted  context.CancelFunc
+	evicted  context.CancelCauseFunc
 	fetching chan struct{} // admits one fetch at a time, so that it arrives once
 
 	holders int // with expiry, under the store's lock
@@ -79,7 +79,7 @@ func (s *Store) Hold(manifest *messages.Manifest) *Blob {
 	b := s.blobs[id]
 	if b == nil {
 		b = &Blob{store: s, id: id, manifest: manifest, fetching: make(chan struct{}, 1), grew: make(chan struct{})}
-		b.ctx, b.evicted = context.WithCancel(s.ctx)
+		b.ctx, b.evicted = context.WithCancelCause(s.ctx)
 		s.blobs[id] = b
 		close(s.added)
 		s.added = make(chan struct{})
@@ -102,11 +102,46 @@ func (b *Blob) Release(linger time.Duration) {
 		return
 	}
 	b.holders--
-	if b.holders > 0 {
+	if b.holders == 0 {
+		b.evict(nil)
+	}
+}
+
+// Spoil evicts a blob that cannot be read, and tells its holders.
+func (s *Store) Spoil(id string, cause error) {
+	s.mu.Lock()
+	b := s.blobs[id]
+	s.mu.Unlock()
+	if b != nil {
+		_ = b.spoilIf(cause)
+	}
+}
+
+func (b *Blob) spoilIf(diskFailure error) error {
+	if diskFailure == nil {
+		return nil
+	}
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	b.evict(fmt.Errorf("%w: %w", errSpoiled, diskFailure))
+	return context.Cause(b.ctx)
+}
+
+// Spoiled returns why the node's disk has failed the blob, if it has.
+func (b *Blob) Spoiled() error {
+	if cause := context.Cause(b.ctx); errors.Is(cause, errSpoiled) {
+		return cause
+	}
+	return nil
+}
+
+// evict is called with the store's lock held.
+func (b *Blob) evict(cause error) {
+	if b.store.blobs[b.id] != b {
 		return
 	}
-	delete(s.blobs, b.id)
-	b.evicted()
+	delete(b.store.blobs, b.id)
+	b.evicted(cause)
 	// Freeing a large file takes too long for an actor, so only its name is freed here.
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -117,7 +152,7 @@ func (b *Blob) Release(linger time.Duration) {
 }
 
 // Complete reports whether every chunk is on disk.
-func (b *Blob) Complete() bool { return b.have.Load() == chunkCount(b.manifest) }
+func (b *Blob) Complete() bool { return b.have.Load() == chunkCount(b.manifest) && b.ctx.Err() == nil }
 
 func (b *Blob) path() string { return filepath.Join(b.store.dir, b.id) }
 
@@ -156,26 +191,30 @@ func (b *Blob) await(ctx context.Context, chunks int64) error {
 }
 
 // open refuses an evicted blob, whose name may belong to a successor by now.
-func (b *Blob) open() (*os.File, error) {
+func (b *Blob) open() (f file, err error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.ctx.Err(); err != nil {
-		return nil, err
+	if err = b.ctx.Err(); err == nil {
+		f.File, err = os.OpenFile(b.path(), os.O_RDWR|os.O_CREATE, 0o600)
 	}
-	file, err := os.OpenFile(b.path(), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errStorage, err)
-	}
-	return file, nil
+	b.mu.Unlock()
+	f.manifest = b.manifest
+	return f, b.spoilIf(err)
 }
 
-// put verifies and stores a chunk. Transfers may overlap: they write the same bytes.
-func (b *Blob) put(file *os.File, chunk int64, content []byte) error {
-	if hash := blake3.Sum256(content); !bytes.Equal(hash[:], b.manifest.Hashes[chunk*hashSize:][:hashSize]) {
-		return errCorrupt
+// provenance says whether a chunk has been verified already: by another node, which TLS vouches for.
+type provenance bool
+
+const verified, unverified provenance = true, false
+
+// put stores a chunk. Transfers may overlap: they write the same bytes.
+func (b *Blob) put(f file, chunk int64, content []byte, from provenance) error {
+	if from == unverified {
+		if hash := blake3.Sum256(content); !bytes.Equal(hash[:], b.manifest.Hashes[chunk*hashSize:][:hashSize]) {
+			return errCorrupt
+		}
 	}
-	if _, err := file.WriteAt(content, chunk*chunkSize); err != nil {
-		return fmt.Errorf("%w: %w", errStorage, err)
+	if err := b.spoilIf(f.writeChunk(chunk, content)); err != nil {
+		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -109,8 +109,8 @@ func (b *Blob) servePut(conn *transport.Conn, askPeers bool) {
 	if err := messages.Write(conn, &messages.BlobHave{Chunks: from}); err != nil || from == total {
 		return
 	}
-	err := b.receive(conn, from, total)
-	if err != nil && !errors.Is(err, errStorage) && !errors.Is(err, errCorrupt) {
+	err := b.receive(conn, from, total, unverified)
+	if err != nil && !errors.Is(err, errCorrupt) {
 		return
 	}
 	_ = messages.Write(conn, &messages.BlobHave{Chunks: total, Error: messages.ToError(err)})
@@ -128,11 +128,11 @@ func (b *Blob) serveGet(conn *transport.Conn, request *messages.BlobGet) error {
 	if err := messages.Write(conn, &messages.BlobHave{Chunks: until}); err != nil {
 		return err
 	}
-	file, err := b.open()
+	f, err := b.open()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
+	defer func() { _ = f.Close() }()
 
 	buffer := make([]byte, min(chunkSize, b.manifest.Size))
 	for chunk := request.From; chunk < until; chunk++ {
@@ -140,7 +140,7 @@ func (b *Blob) serveGet(conn *transport.Conn, request *messages.BlobGet) error {
 			return err
 		}
 		start, end := chunkBounds(b.manifest, chunk)
-		if _, err := file.ReadAt(buffer[:end-start], start); err != nil {
+		if err := b.spoilIf(f.readChunk(chunk, buffer[:end-start])); err != nil {
 			return err
 		}
 		_ = conn.SetWriteDeadline(time.Now().Add(stallLimit))
@@ -152,7 +152,7 @@ func (b *Blob) serveGet(conn *transport.Conn, request *messages.BlobGet) error {
 }
 
 // Fetch completes the blob from the nodes at sources, trying each in turn
-// until ctx ends or the blob is evicted, which gives context.Canceled. With no
+// until ctx ends or the blob is evicted or spoiled, which gives context.Canceled. With no
 // sources it waits for a client's upload.
 func (b *Blob) Fetch(ctx context.Context, sources []string) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -162,12 +162,9 @@ func (b *Blob) Fetch(ctx context.Context, sources []string) error {
 		return b.await(ctx, chunkCount(b.manifest))
 	}
 	for attempt := 0; ; attempt++ {
-		err := b.fetchFrom(ctx, sources[attempt%len(sources)], true)
+		_ = b.fetchFrom(ctx, sources[attempt%len(sources)], true)
 		if b.Complete() {
 			return nil
-		}
-		if errors.Is(err, errStorage) {
-			return err
 		}
 		select {
 		case <-ctx.Done():
@@ -198,15 +195,15 @@ func (b *Blob) fetchFrom(ctx context.Context, address string, follow bool) error
 	if err != nil {
 		return err
 	}
-	return b.receive(conn, from, min(answer.Chunks, chunkCount(b.manifest)))
+	return b.receive(conn, from, min(answer.Chunks, chunkCount(b.manifest)), verified)
 }
 
-func (b *Blob) receive(conn *transport.Conn, from, until int64) error {
-	file, err := b.open()
+func (b *Blob) receive(conn *transport.Conn, from, until int64, origin provenance) error {
+	f, err := b.open()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
+	defer func() { _ = f.Close() }()
 
 	buffer := make([]byte, min(chunkSize, b.manifest.Size))
 	for chunk := from; chunk < until; chunk++ {
@@ -214,7 +211,7 @@ func (b *Blob) receive(conn *transport.Conn, from, until int64) error {
 		if _, err := io.ReadFull(patientReader{conn}, buffer[:end-start]); err != nil {
 			return err
 		}
-		if err := b.put(file, chunk, buffer[:end-start]); err != nil {
+		if err := b.put(f, chunk, buffer[:end-start], origin); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -142,6 +143,7 @@ func TestVotersFollowTheNodes(t *testing.T) {
 		{"A B C-", "A B C-", 3},
 		{"A B C- d", "A B c- D", 3},
 		{"A B C D", "A B C d", 3},
+		{"A B C D e-", "A B C d e-", 3},
 	} {
 		names := strings.Fields(c.members)
 		for range 10 {
@@ -226,4 +228,38 @@ func TestALogWhoseTailWasReplacedOpensWhole(t *testing.T) {
 	if got != "2-3 LogConfiguration old 2 new 2 log not found" {
 		t.Errorf("got %s", got)
 	}
+}
+
+func TestALeaderWithAFullDiskHandsOverTheLeadIfAnotherHasRoom(t *testing.T) {
+	members := []member{{store: "a", voter: true, healthy: true, full: true}, {store: "b", voter: true, healthy: true, full: true}, {store: "c", voter: true}}
+	if next, needed := nextChange(members, "a", 3); needed {
+		t.Errorf("with no heir: %v", next)
+	}
+	members[2].healthy = true
+	if next, _ := nextChange(members, "a", 3); next != (change{handLead, "c"}) {
+		t.Errorf("with an heir: %v", next)
+	}
+}
+
+func TestANodeThatSpeaksButDoesNotFollowTheLogCountsAsStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &leader{}
+		l.reset()
+		speak := func(applied, committed uint64, lasting time.Duration) witness {
+			for range lasting / presenceInterval {
+				time.Sleep(presenceInterval)
+				l.hear(&messages.Presence{Store: "a", Host: &messages.Host{}, Applied: applied}, committed)
+			}
+			return l.witnesses["a"]
+		}
+		if speak(5, 5, time.Minute).stalled() || speak(5, 9, replaceAfter/2).stalled() {
+			t.Error("it is stalled while it is idle, or a little behind")
+		}
+		if !speak(5, 9, replaceAfter).stalled() {
+			t.Error("it is not stalled")
+		}
+		if w := speak(6, 9, time.Second); w.stalled() || w.target != 9 {
+			t.Errorf("as it catches up: %+v", w)
+		}
+	})
 }

@@ -32,7 +32,7 @@ func (j *Journal) announce() {
 	j.every(presenceInterval, j.hostSignal, func() {
 		outcome, err := presences.call(j, &messages.Presence{
 			Host: j.host.Load(), Store: j.store(), Applied: j.raft.AppliedIndex(), Started: j.started.UnixNano(), Types: j.config.Types,
-			Draining: j.draining.Load(),
+			Draining: j.draining.Load(), Full: j.log.room(reserve+entryBytes) != nil,
 		})
 		if err == nil {
 			j.health.leaderDisk.Store(outcome.Error)
@@ -55,8 +55,12 @@ type leader struct {
 type witness struct {
 	*messages.Presence
 	heard  time.Time
-	target uint64 // it has caught up once it has applied this
+	moved  time.Time // when it last had applied more than before, or all
+	target uint64    // it has caught up once it has applied this
 }
+
+// stalled is for a node that speaks, but cannot follow the log, as with a full disk. It is as good as dead to its shards.
+func (w witness) stalled() bool { return w.heard.Sub(w.moved) > replaceAfter }
 
 func (l *leader) reset() {
 	l.mu.Lock()
@@ -71,10 +75,14 @@ func (l *leader) hear(p *messages.Presence, committed uint64) (released bool) {
 	if known && w.Started > p.Started && time.Since(w.heard) < longSilence {
 		return false // a late word from a run that has been replaced
 	}
-	if !known || w.Host.Node != p.Host.Node || time.Since(w.heard) > longSilence {
+	returned := !known || w.Host.Node != p.Host.Node || time.Since(w.heard) > longSilence
+	if returned || w.stalled() {
 		w.target = committed
 	}
-	if !known || w.Host.Id != p.Host.Id || w.Applied < w.target || p.Draining {
+	if returned || p.Applied > w.Applied || p.Applied >= committed {
+		w.moved = time.Now()
+	}
+	if !known || w.Host.Id != p.Host.Id || (w.Applied < w.target && !w.stalled()) || p.Draining {
 		wake(l.wake)
 	}
 	w.Presence, w.heard = p, time.Now()
@@ -126,7 +134,10 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 		}
 		m.behind = m.silence <= longSilence
 		if w, heard := witnesses[m.store]; heard {
-			m.silence, m.draining = time.Since(w.heard), w.Draining
+			m.silence, m.draining, m.full = time.Since(w.heard), w.Draining, w.Full
+			if w.stalled() {
+				m.silence = time.Since(w.moved)
+			}
 			alive := !j.dead(ctx, w.Host, m.silence)
 			m.behind = alive && w.Applied < w.target
 			// A host that has shards keeps them while it catches up with a new leader.

@@ -20,6 +20,7 @@ type member struct {
 	healthy  bool // alive and caught up
 	behind   bool // not known to be dead, but yet to be heard or to catch up
 	draining bool
+	full     bool // its disk is
 	silence  time.Duration
 }
 
@@ -39,6 +40,11 @@ func votersFor(nodes, wanted int) int { return max(min(nodes-1+nodes%2, wanted),
 
 // nextChange adds a voter before it takes one away, so that the quorum never rests on fewer living nodes.
 func nextChange(members []member, self string, wanted int) (change, bool) {
+	leaderFull := slices.ContainsFunc(members, func(m member) bool { return m.store == self && m.full })
+	heir := slices.IndexFunc(members, func(m member) bool { return m.voter && m.healthy && !m.draining && !m.full })
+	if leaderFull && heir >= 0 { // or it would refuse the whole grid's writes
+		return change{handLead, members[heir].store}, true
+	}
 	relief, relieving := relieve(members, self)
 	if relieving && relief.kind != waitFor {
 		return relief, true
@@ -56,7 +62,7 @@ func nextChange(members []member, self string, wanted int) (change, bool) {
 		switch {
 		case !m.voter && m.silence > forgetAfter:
 			return change{forget, m.store}, true
-		case !m.voter && m.healthy:
+		case !m.voter && m.healthy && !m.full:
 			spare = m.store
 		case m.voter && m.store != self && m.silence > replaceAfter:
 			dead = m.store
@@ -69,7 +75,7 @@ func nextChange(members []member, self string, wanted int) (change, bool) {
 		return change{demote, dead}, true
 	case spare != "" && (dead != "" || voters < votersFor(healthy, wanted)):
 		return change{promote, spare}, true
-	case voters > wanted && voters%2 == 0 && healthy == len(members):
+	case voters > wanted && voters%2 == 0 && !slices.ContainsFunc(members, func(m member) bool { return m.voter && (!m.healthy || m.draining) }):
 		return change{demote, surplus}, true
 	}
 	return relief, relieving

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
@@ -76,9 +77,10 @@ func conduct(dir string) error {
 	if *partition > 0 && !c.stuck {
 		c.round([]kind{{name: "partition-held", inject: partitionNodes}}, *partition)
 	}
-	if !c.stuck {
-		c.windDown()
+	if c.stuck {
+		return errors.New("the campaign has ended early, so work that is unfinished counts as lost")
 	}
+	c.windDown()
 	return nil
 }
 

@@ -143,14 +143,8 @@ func delayPackets(c *campaign, v victims) func() {
 	return c.impairBothWays(v.side, without(c.hosts, v.side), 0, c.between(5*time.Millisecond, 400*time.Millisecond))
 }
 
-// fillDisk lets the node stop, since it may be unable to store even a vote.
 func fillDisk(_ *campaign, v victims) func() {
-	free := v.node.disk.fill()
-	return func() {
-		if free(); v.node.endsWithin(200 * time.Millisecond) {
-			v.node.start()
-		}
-	}
+	return v.node.disk.fill()
 }
 
 func corruptBlobs(_ *campaign, v victims) func() {
