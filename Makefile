@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 BUF := $(TOOLS)/buf-v1.75.0
 
-.PHONY: fuzz build dist test long lint generate bench
+.PHONY: fuzz build dist test long scale soak lint generate bench
 
 build:
 	go build -o bin/ ./grid/cmd/actorgrid ./examples/...
@@ -44,6 +44,15 @@ fuzz:
 	set -e; grep -rHo '^func Fuzz[A-Za-z0-9]*' --include='*_test.go' . | grep '$(FUZZ)' | while IFS=': ' read -r file _ target; do \
 		echo "$$target"; go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5x $$(dirname $$file); \
 	done
+
+# These two need Linux, and compare CPU times, so their packages run one at a time. See docs/scale.md.
+scale:
+	go test -tags scale -p 1 -count 1 -v -timeout 30m -run Scale ./actors/session ./cluster/placement ./grid/internal/scale
+
+SOAK ?= 30m
+
+soak:
+	go test -tags scale -count 1 -v -timeout 0 -run TestNothingLeaks ./grid/internal/scale -soak $(SOAK)
 
 lint: $(LINT)
 	go vet ./...

@@ -126,7 +126,7 @@ func (ld *loader) applyStates(states []byte, now int64) bool {
 
 func (ld *loader) finish() {
 	s, l := ld.shard, ld.shard.lane
-	s.entries = make(map[string]*entry, len(ld.states))
+	s.entries, s.mostPEs = make(map[string]*entry, len(ld.states)), len(ld.states)
 	for key, st := range ld.states {
 		var state hosting.State
 		if err := l.guard(identify(s.id, xxhash.Sum64String(key)), func() (err error) {

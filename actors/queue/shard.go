@@ -31,7 +31,8 @@ type shard struct {
 	letters     *shelf.Shelf
 	letterBytes map[string]int64 // by queue
 
-	stirred, dirty map[*queue]bool
+	stirred map[*queue]bool // true if all its listeners are to be looked at, and not only those that are due
+	dirty   map[*queue]bool
 	// lively are the queues that time can change.
 	lively    map[*queue]bool
 	dirtyRows map[uint64]bool
