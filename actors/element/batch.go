@@ -30,11 +30,10 @@ type batch struct {
 	call       hosting.Call
 	outlet     hosting.Outlet
 
-	steps   []step
-	touches []touch
-	// These are by step, and mostly empty.
-	outcomes map[int32]outcome
-	replays  map[int32]*messages.DeadLetter
+	steps    []step
+	touches  []touch
+	outcomes []outcome                      // of the steps that are Asks or have failed
+	replays  map[int32]*messages.DeadLetter // by step
 	// firstAsk finds the earlier Ask of this batch with the same idempotency key.
 	firstAsk map[string]int32
 
@@ -48,6 +47,7 @@ type step struct {
 	at       int32 // in the part
 	previous int32 // the same PE's step before this one since it was saved, or -1
 	from, to int32 // its outputs
+	outcome  int32 // its place among those, plus one; 0 if it has none
 }
 
 // touch is a PE as the batch last saved it.
@@ -73,7 +73,7 @@ type output struct {
 
 func (b *batch) init(ctx context.Context, l *lane) {
 	b.lane, b.call = l, hosting.Call{Context: ctx, Outlet: &b.outlet}
-	b.outcomes, b.replays, b.firstAsk = map[int32]outcome{}, map[int32]*messages.DeadLetter{}, map[string]int32{}
+	b.replays, b.firstAsk = map[int32]*messages.DeadLetter{}, map[string]int32{}
 	b.outlet.Deliver = func(shard uint64, kind messages.DeliveryKind, route uint32, key string, payload []byte) {
 		from := len(b.emitted)
 		b.emitted = messages.AppendDelivery(b.emitted, kind, route, key, payload)
@@ -105,7 +105,7 @@ func (b *batch) run(s *shard, part *messages.Part, row *messages.Row, deadline t
 		b.keep(slot)
 	}
 	b.send()
-	row.Replies = append(row.Replies, b.conclude()...)
+	row.Replies = b.conclude(row.Replies)
 	row.Offset, row.Steps = uint32(len(part.Packed)-len(rest)), row.Steps+uint32(len(b.steps))
 	s.noteHandled(len(b.steps))
 	b.reset()
@@ -152,7 +152,7 @@ func (b *batch) take(i int32) {
 	}
 	slot, err := b.touch(d.Key)
 	if err != nil {
-		b.outcomes[i] = outcome{failure: messages.ToError(err)}
+		b.settle(i, outcome{failure: messages.ToError(err)})
 		return
 	}
 	t := &b.touches[slot]
@@ -184,11 +184,11 @@ func (b *batch) concernsPE(i int32) bool {
 	case messages.Ask:
 		key := idempotencyKey(d)
 		if known := s.remembered[key]; known != nil {
-			b.outcomes[i] = outcome{reply: known.Payload, sameAs: i + 1}
+			b.settle(i, outcome{reply: known.Payload, sameAs: i + 1})
 			return false
 		}
 		if first, repeated := b.firstAsk[key]; repeated {
-			b.outcomes[i] = outcome{sameAs: first + 1}
+			b.settle(i, outcome{sameAs: first + 1})
 			return false
 		}
 		if key != "" {
@@ -207,8 +207,13 @@ func idempotencyKey(d *messages.Delivery) string {
 	return string(messages.AppendDelivery(nil, messages.Ask, d.Route, string(d.Key), key))
 }
 
+func (b *batch) settle(i int32, o outcome) {
+	b.outcomes = append(b.outcomes, o)
+	b.steps[i].outcome = int32(len(b.outcomes))
+}
+
 func (b *batch) fail(i int32, failure *messages.Error) {
-	b.outcomes[i] = outcome{failure: failure}
+	b.settle(i, outcome{failure: failure})
 	b.steps[i].to = b.steps[i].from
 }
 
@@ -272,7 +277,8 @@ func (b *batch) reply(i int32, reply []byte) error {
 	if b.replyBytes > 0 && b.replyBytes+len(reply) > openReplyBytes {
 		return fmt.Errorf("%w: one client has over 256 MiB of replies from one shard on their way; ask for less at once", messages.ErrLimit)
 	}
-	b.outcomes[i], b.replyBytes = outcome{reply: slices.Clone(reply)}, b.replyBytes+len(reply)
+	b.settle(i, outcome{reply: slices.Clone(reply)})
+	b.replyBytes += len(reply)
 	return nil
 }
 

@@ -1,9 +1,6 @@
 package element
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/actorgrid/actorgrid/actors/process"
@@ -88,14 +85,17 @@ func (b *batch) send() {
 	b.shard.emit(parts)
 }
 
-// conclude turns outcomes into replies and dead letters.
-func (b *batch) conclude() (replies []*messages.Reply) {
+// conclude turns outcomes into dead letters and more replies.
+func (b *batch) conclude(replies []*messages.Reply) []*messages.Reply {
 	if len(b.outcomes) == 0 {
-		return nil
+		return replies
 	}
 	s := b.shard
-	for _, i := range slices.Sorted(maps.Keys(b.outcomes)) {
-		o, d := b.outcomes[i], b.delivery(i)
+	for i := range int32(len(b.steps)) {
+		if b.steps[i].outcome == 0 {
+			continue
+		}
+		o, d := b.outcomes[b.steps[i].outcome-1], b.delivery(i)
 		if d.Kind != messages.Ask {
 			letter := &messages.DeadLetter{
 				Id: b.identity(i, &d), Delivery: messages.AppendDelivery(nil, d.Kind, d.Route, string(d.Key), d.Payload), Error: o.failure, At: b.now,
@@ -107,7 +107,7 @@ func (b *batch) conclude() (replies []*messages.Reply) {
 			continue
 		}
 		if o.sameAs > 0 {
-			o = b.outcomes[o.sameAs-1]
+			o = b.outcomes[b.steps[o.sameAs-1].outcome-1]
 		} else if key := idempotencyKey(&d); key != "" && o.failure == nil {
 			known := &messages.Remembered{Key: []byte(key), Payload: o.reply, At: b.now}
 			s.remembered[key], s.changes.Remembered = known, append(s.changes.Remembered, known)
@@ -120,14 +120,14 @@ func (b *batch) conclude() (replies []*messages.Reply) {
 func (b *batch) reset() {
 	b.shard.kind.behavior.Forget()
 	clear(b.touches)
-	if len(b.outcomes)+len(b.replays) > 0 {
-		clear(b.outcomes)
+	clear(b.outcomes)
+	if len(b.firstAsk)+len(b.replays) > 0 {
 		clear(b.replays)
 		clear(b.firstAsk)
 	}
 	if cap(b.emitted) > keptBuffer {
 		b.emitted = nil
 	}
-	b.steps, b.touches, b.outputs, b.emitted = b.steps[:0], b.touches[:0], b.outputs[:0], b.emitted[:0]
+	b.steps, b.touches, b.outcomes, b.outputs, b.emitted = b.steps[:0], b.touches[:0], b.outcomes[:0], b.outputs[:0], b.emitted[:0]
 	b.shard, b.part, b.current = nil, nil, messages.Delivery{}
 }

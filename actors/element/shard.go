@@ -2,7 +2,6 @@ package element
 
 import (
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors/hosting"
@@ -96,7 +95,11 @@ func (s *shard) receive(from uint64, part *messages.Part) (done bool) {
 // new row. Rows never change, since an acknowledgement that is on its way shares their replies.
 func (s *shard) advance(earlier *messages.Row, part *messages.Part) *messages.Row {
 	row := &messages.Row{Sender: part.Sender, Number: part.Number - 1, Seen: s.lane.now.UnixNano()}
-	row.Replies = slices.DeleteFunc(slices.Clone(earlier.GetReplies()), func(r *messages.Reply) bool { return r.Part <= part.Acked })
+	for _, reply := range earlier.GetReplies() {
+		if reply.Part > part.Acked {
+			row.Replies = append(row.Replies, reply)
+		}
+	}
 	if earlier.GetNumber() == row.Number {
 		row.Offset, row.Steps = earlier.GetOffset(), earlier.GetSteps()
 	}
