@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -205,7 +206,7 @@ func (k counters) askAll(ctx context.Context, c *client.Client, count, keys int)
 		group.Go(func() error {
 			for i := int(next.Add(1)); i <= count; i = int(next.Add(1)) {
 				if n, err := client.Ask(ctx, c, k.add, scattered(i, keys), actors.None{}); err != nil || n < 1 {
-					return errors.Join(errWrongResult, err)
+					return cmp.Or(err, errWrongResult)
 				}
 			}
 			return nil

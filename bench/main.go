@@ -38,7 +38,7 @@ func main() {
 	names := flag.String("rows", "", "comma-separated rows or groups of rows to run (default: all)")
 	rounds := flag.Int("rounds", 5, "rounds of each row")
 	alone := flag.Bool("alone", false, "run only our side of the first row, to profile it")
-	python := flag.String("python", os.Getenv("BENCH_PYTHON"), "a Python that has Ray, Dask and NumPy (default: $BENCH_PYTHON; without one their rows are skipped)")
+	python := flag.String("python", os.Getenv("BENCH_PYTHON"), "a Python with Ray, Dask and NumPy, for their rows (default: $BENCH_PYTHON)")
 	flag.Parse()
 	if err := run(*names, *python, max(*rounds, 1), *alone); err != nil {
 		log.Fatalf("bench: %v", err)
