@@ -27,6 +27,7 @@ class Dask(peer.Peer):
         start("scheduler")
         self.workers = [start_worker(), start_worker()]
         self.client = Client(SCHEDULER, timeout=60, direct_to_workers=True)
+        self.client.amm.stop()  # it would drop the replicas that a broadcast is making
         self.client.wait_for_workers(2)
 
     def submit(self, function, inputs, **constants):
