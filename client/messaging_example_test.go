@@ -87,3 +87,88 @@ func ExampleTask() {
 	// offered 80
 	// 80 <nil>
 }
+
+func ExampleListener_Instance() {
+	ctx := context.Background()
+	c := must(grid.Local(ctx))
+	defer c.Close()
+
+	l := c.Listener(actors.Fallback(func(_ context.Context, m actors.Message) error {
+		fmt.Printf("nobody at %q for %s(%s)\n", m.To.Instance, m.Procedure, must(m.JSON()))
+		return nil
+	}))
+	l.Instance("dock 1", Ship.Handle(func(_ context.Context, m actors.Message, goods string) error {
+		fmt.Println("dock 1 ships", goods, "for", m.From.Queue)
+		return nil
+	}))
+	must(0, l.Listen(ctx, "warehouse", client.Exclusive()))
+
+	asShop := client.PostingAs(ctx, actors.Address{Queue: "shop"})
+	must(0, client.Post(asShop, c, actors.Address{Queue: "warehouse", Instance: "dock 1"}, Ship, "books"))
+	must(0, c.PostJSON(asShop, actors.Address{Queue: "warehouse", Instance: "dock 2"}, "ship", []byte(`"milk"`)))
+	must(l.Wait(ctx, client.Filter{}, time.Minute))
+	// Output:
+	// dock 1 ships books for shop
+	// nobody at "dock 2" for ship("milk")
+}
+
+func ExampleListener_Wait() {
+	const fragile = actors.User
+	ctx := context.Background()
+	c := must(grid.Local(ctx))
+	defer c.Close()
+
+	l := c.Listener(Ship.Handle(func(_ context.Context, _ actors.Message, goods string) error {
+		fmt.Println("shipping", goods)
+		return nil
+	}))
+	must(0, l.Listen(ctx, "warehouse", client.Confirming()))
+	warehouse := actors.Address{Queue: "warehouse"}
+	must(0, client.Post(ctx, c, warehouse, Ship, "books"))
+	must(0, client.Post(ctx, c, warehouse, Ship, "glass", fragile|actors.SyncOnly))
+
+	fmt.Println(l.Wait(ctx, client.Filter{Flags: fragile}, time.Minute))
+	fmt.Println(l.Wait(ctx, client.Filter{}, time.Minute))
+	l.Confirm() // until now, both would have gone to another listener if this one had died
+	// Output:
+	// shipping glass
+	// 1 <nil>
+	// shipping books
+	// 1 <nil>
+}
+
+func ExampleSend() {
+	ctx := context.Background()
+	c := must(grid.Local(ctx))
+	defer c.Close()
+
+	must(0, c.LimitPosts(1000))
+	for _, goods := range []string{"books", "milk", "tea"} {
+		must(0, client.Send(ctx, c, actors.Address{Queue: "warehouse"}, Ship.Expiring(time.Hour), goods))
+	}
+	must(0, c.Flush(ctx))
+	for _, q := range must(c.Queues(ctx)) {
+		fmt.Println(q.Name, "has", q.Waiting)
+	}
+	must(0, c.Purge(ctx, "warehouse", ""))
+	fmt.Println(len(must(c.Queues(ctx))), "queues")
+	// Output:
+	// warehouse has 3
+	// 0 queues
+}
+
+func ExampleSession_Queues() {
+	ctx := context.Background()
+	c := must(grid.Local(ctx, Converter))
+	defer c.Close()
+
+	s := must(client.Open(ctx, c, Converter, 1.5))
+	l := c.Listener(actors.Notices.Handle(func(_ context.Context, _ actors.Message, n actors.Notice) error {
+		fmt.Println(n.Event, "with", n.Done, "done")
+		return nil
+	}))
+	must(0, l.Listen(ctx, s.Queues().Client))
+	must(s.Submit(ctx, 10))
+	must(l.Wait(ctx, client.Filter{Flags: actors.Response}, time.Minute))
+	// Output: completed with 1 done
+}
