@@ -3,7 +3,7 @@ TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/golangci-lint-v2.15.0
 BUF := $(TOOLS)/buf-v1.75.0
 
-.PHONY: fuzz build dist test long scale soak lint generate bench
+.PHONY: build dist test long chaos fuzz scale soak lint generate bench
 
 build:
 	go build -o bin/ ./grid/cmd/actorgrid ./examples/...
@@ -36,6 +36,12 @@ test:
 # long adds the tests that take minutes or gigabytes. The race detector's own memory would spoil what they measure.
 long:
 	go test -vet=off -p 1 -parallel 4 -timeout 20m ./grid ./grid/internal/node ./examples/pricing -long
+
+# chaos needs Linux and root. CHAOS='-seed 7 -faults 50' changes the campaign; see docs/guarantees.md.
+chaos:
+	go run ./grid/internal/chaos -sabotage fencing -kinds '^partition$$' -faults 4 -partition 0
+	go run ./grid/internal/chaos -sabotage deduplication -kinds kill-node -faults 2 -partition 0
+	go run ./grid/internal/chaos $(CHAOS)
 
 # fuzz runs each fuzz target in turn. FUZZ=Backup runs only those whose names match.
 FUZZTIME ?= 30s
