@@ -23,7 +23,10 @@ func Main(defs ...actors.Definition) {
 	os.Exit(cli.Run(defs))
 }
 
-// Config mirrors the flags of the node command. Every field may be left zero.
+// Config has a field for each flag of the node command, such as Listen, Join, Data
+// and Slots, and a Logger. Every field may be left zero. They are listed by
+//
+//	go doc github.com/actorgrid/actorgrid/grid/internal/node.Config
 type Config = node.Config
 
 // Node is a node that runs inside this program.
