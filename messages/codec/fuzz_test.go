@@ -94,3 +94,28 @@ func TestAMadeUpShapeIsRefusedCheaply(t *testing.T) {
 		}
 	})
 }
+
+func TestNullDoesNotPassForZero(t *testing.T) {
+	type quote struct {
+		base
+		Price  float64 `json:"px,omitempty"`
+		Bid    *float64
+		Note   string
+		Draws  [][]float64
+		ByName map[string]bool
+		Next   *quote
+		Raw    json.RawMessage
+	}
+	for text, want := range map[string]string{
+		`{"Bid":null,"Note":null,"Draws":[null],"Next":{"Note":"null"},"Raw":[null]}`: "",
+
+		`{"PX":null}`:              `"PX" is null, and must be of type float64`,
+		`{"Next":{"id":null}}`:     `"id" is null`,
+		`{"Draws":[[1],[2,null]]}`: `"Draws" is null`,
+		`{"ByName":{"a":null}}`:    `"a" is null`,
+	} {
+		if _, err := new(JSON[quote]).Decode([]byte(text)); (err == nil) != (want == "") || (err != nil && !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}

@@ -8,12 +8,14 @@ import (
 	"io"
 	"reflect"
 	"slices"
+
+	"github.com/tidwall/gjson"
 )
 
 // JSON reads and writes values of type T as people do, on one goroutine. It keeps
 // its decoder from value to value, which is several times as fast as one each. The zero value is ready.
 type JSON[T any] struct {
-	// Lenient ignores the fields that T does not have. It is set before the first use.
+	// Lenient ignores the fields that T does not have, and takes null for zero. It is set before the first use.
 	Lenient bool
 
 	cell    T
@@ -26,10 +28,12 @@ type JSON[T any] struct {
 
 var errNotOneValue = errors.New("it is not exactly one JSON value")
 
+var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
+
 // takesNull reports whether null means something for a type. For any other it would pass for a zero.
 func takesNull(t reflect.Type) bool {
 	kinds := []reflect.Kind{reflect.Pointer, reflect.Interface, reflect.Map, reflect.Slice}
-	return t.Size() == 0 || slices.Contains(kinds, t.Kind()) || reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+	return t.Size() == 0 || slices.Contains(kinds, t.Kind()) || reflect.PointerTo(t).Implements(unmarshaler)
 }
 
 // Decode refuses a field that T does not have, since a misspelt one would pass for a zero.
@@ -56,6 +60,9 @@ func (j *JSON[T]) Decode(text []byte) (T, error) {
 	j.cell = zero
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || (err == nil && j.decoder.InputOffset() != end) {
 		err = errNotOneValue
+	}
+	if err == nil && !j.Lenient && bytes.Contains(text, []byte("null")) {
+		err = checkNulls(gjson.ParseBytes(text), reflect.TypeFor[T](), "an element", 0)
 	}
 	if err != nil {
 		j.decoder = nil
