@@ -48,7 +48,8 @@ func FuzzDelivery(f *testing.F) {
 			return
 		}
 		again, _, ok := messages.CutDelivery(messages.AppendDelivery(nil, d.Kind, d.Route, string(d.Key), d.Payload))
-		if !ok || len(rest) >= len(packed) || again.Kind != d.Kind || again.Route != d.Route || !bytes.Equal(again.Key, d.Key) || !bytes.Equal(again.Payload, d.Payload) {
+		if !ok || len(rest) >= len(packed) || again.Kind != d.Kind || again.Route != d.Route ||
+			!bytes.Equal(again.Key, d.Key) || !bytes.Equal(again.Payload, d.Payload) {
 			t.Errorf("%+v came back as %+v", d, again)
 		}
 	})

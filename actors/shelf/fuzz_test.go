@@ -9,7 +9,8 @@ import (
 )
 
 func FuzzLabel(f *testing.F) {
-	f.Add(Put(nil, &messages.Shelved{All: &messages.Range{First: 1, Count: 9}, Kept: []*messages.Range{{First: 2, Count: 3}, {First: 7, Count: 1}}, Size: 20}).Value)
+	some := []*messages.Range{{First: 2, Count: 3}, {First: 7, Count: 1}}
+	f.Add(Put(nil, &messages.Shelved{All: &messages.Range{First: 1, Count: 9}, Kept: some, Size: 20}).Value)
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, label []byte) {
 		cells, s := testkit.Cells{}, New(nil)

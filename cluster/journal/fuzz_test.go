@@ -48,7 +48,10 @@ func wantRestorable(t *testing.T, s *state) {
 }
 
 func FuzzEntry(f *testing.F) {
-	for _, entry := range []*messages.Entry{{Table: sampleTable, Fragments: []*messages.Fragment{sampleFragment}}, {Fragments: []*messages.Fragment{{Number: 1}}}} {
+	for _, entry := range []*messages.Entry{
+		{Table: sampleTable, Fragments: []*messages.Fragment{sampleFragment}},
+		{Fragments: []*messages.Fragment{{Number: 1, Handover: true}}},
+	} {
 		encoded, _ := entry.MarshalVT()
 		f.Add(encoded)
 	}

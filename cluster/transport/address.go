@@ -17,7 +17,7 @@ func WithPort(address string) (string, error) {
 		host, port = strings.Trim(address, "[]"), DefaultPort
 	}
 	ip, _, _ := strings.Cut(host, "%")
-	if strings.ContainsAny(host, "/ ") || (strings.Contains(host, ":") && net.ParseIP(ip) == nil) {
+	if strings.ContainsAny(host, "/ []") || (strings.Contains(host, ":") && net.ParseIP(ip) == nil) {
 		return "", fmt.Errorf("address %q is not HOST or HOST:PORT", address)
 	}
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {

@@ -92,6 +92,7 @@ func TestPassingARemoteRequestToADeadActorHarmsNobody(t *testing.T) {
 
 func FuzzAddresses(f *testing.F) {
 	f.Add("host1, host2:7500,[::1],[fe80::1%eth0]:1")
+	f.Add("[fe80::1%e]h")
 	f.Fuzz(func(t *testing.T, list string) {
 		addresses, err := ParseAddresses(list)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -120,7 +121,8 @@ func (c *faultyClient) read() {
 		c.polls = testkit.Pick(g, 1, c.polls+1)
 		read.Kind, read.Shards = messages.Read_POLL, []uint64{messages.QueueShard(queue)}
 		read.Poll = &messages.Poll{
-			Queue: queue, Listener: g.Uint64N(3), Number: c.polls, Group: testkit.Pick(g, "", "a"), Wants: []*messages.Want{{}}, Count: 9, Bytes: 999, Leaves: g.IntN(9) == 0,
+			Queue: queue, Listener: g.Uint64N(3), Number: c.polls, Group: testkit.Pick(g, "", "a"),
+			Wants: []*messages.Want{{}}, Count: 9, Bytes: 999, Leaves: g.IntN(9) == 0,
 		}
 		c.mu.Lock()
 		if len(c.mailed) > 0 {
@@ -146,7 +148,7 @@ func FuzzGarbledMessagesHarmNoSharedActor(f *testing.F) {
 		s := site{t, s.Node, s.log}
 		c := &faultyClient{
 			Garbler: testkit.Garbler{Rand: rand.New(rand.NewPCG(seed, 0)), Numbers: shards, Texts: []string{
-				"", "a", "b", "sizes", "orders", "fill", "Data", "{}", "\x80", "\x02{}", "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff", "session:a/instances",
+				"", "a", "b", "sizes", "orders", "fill", "Data", "{}", "\x80", "\x02{}", strings.Repeat("\xff", 16), "session:a/instances",
 			}},
 			conn: s.dial(transport.Actors), route: table.Type("book").Signature.Inputs[0].Route, id: seed | messages.Transient, parts: map[uint64]uint64{},
 			sessions: map[string]*faultySession{}, actors: map[string]string{}, probed: make(chan struct{}, 1),

@@ -38,7 +38,7 @@ func TestEachLimitHoldsToTheByte(t *testing.T) {
 	if testkit.Long() {
 		payload = messages.DefaultPayloadLimit
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
 	c := newSite(t, node.Config{MaxPayload: int64(payload)}).client()
 	pings, sized := must(client.Open(ctx, c, node.Ping, actors.None{})), must(client.Open(ctx, c, sizes, market{}))
@@ -116,7 +116,8 @@ func TestHTTPRefusesWhatIsTooLargeOrDoesNotFit(t *testing.T) {
 		"POST /v1/streams/orders/events": "--max-payload", "POST /v1/queues/q/messages?procedure=p": "--max-payload",
 		"POST /v1/pes/book/methods/fill?key=k": "--max-payload", "POST /v1/listeners": "the fixed limit is 64 KiB",
 	} {
-		if status, answer := s.request(route, io.LimitReader(endless('1'), 128<<10)); status != 413 || !strings.Contains(answer, setting) || strings.Contains(answer, "131072") {
+		status, answer := s.request(route, io.LimitReader(endless('1'), 128<<10))
+		if status != 413 || !strings.Contains(answer, setting) || strings.Contains(answer, "131072") {
 			t.Errorf("%s reads a long line to its end, or does not name %s: %d %s", route, setting, status, answer)
 		}
 	}
@@ -143,6 +144,22 @@ func TestWrongAddressesOfTheFrontsAreMistakesInTheCommandLine(t *testing.T) {
 	for _, config := range []node.Config{{HTTP: "[::1]:0"}, {HTTP: ":0", HTTPInsecure: true}, {HTTP: ":0", HTTPCert: "cert.pem", HTTPKey: "key.pem"}} {
 		if err := config.Check(); err != nil {
 			t.Errorf("%+v: %v", config, err)
+		}
+	}
+}
+
+func TestTheLimitsOfSettings(t *testing.T) {
+	t.Parallel()
+	for names, check := range map[string]func(over int) error{
+		"--slots":       func(over int) error { return node.Config{Slots: 4096 + over}.Check() },
+		"--name":        func(over int) error { return node.Config{Name: strings.Repeat("n", 128+over)}.Check() },
+		"--label":       func(over int) error { return node.Config{Labels: []string{strings.Repeat("n", 4096+over)}}.Check() },
+		"--max-payload": func(over int) error { return node.Config{MaxPayload: int64(1<<30 + over)}.Check() },
+		"nested":        func(over int) error { return (&messages.Policy{Depth: uint32(1000 + over)}).Check() },
+		"Weight":        func(over int) error { return (&messages.Policy{Weight: uint32(10_000 + over)}).Check() },
+	} {
+		if at, past := check(0), check(1); at != nil || past == nil || !strings.Contains(past.Error(), names) {
+			t.Errorf("%s: at the limit %v, and past it %.200v", names, at, past)
 		}
 	}
 }

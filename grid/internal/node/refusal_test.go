@@ -133,7 +133,8 @@ func TestGossipAnswersOnlyIntactPacketsUnderItsKey(t *testing.T) {
 }
 
 // clientsKinds are all that a client may send. A new kind is forbidden until it is added here.
-var clientsKinds = strings.Fields("Heartbeat Watch Unwatch Terminated GetStatus Open Tasks Update Received Cancel Close Fetch ListSessions GetLayout Events Read")
+var clientsKinds = strings.Fields(`Heartbeat Watch Unwatch Terminated GetStatus ListSessions
+	Open Tasks Update Received Cancel Close Fetch GetLayout Events Read`)
 
 // keeps reports whether the node still serves a client's link after a frame.
 func (s site) keeps(conn *transport.Conn, frame messages.Frame) bool {

@@ -31,3 +31,16 @@ func TestALeaseEndsOnlyAfterItsLifeWithoutARequest(t *testing.T) {
 		}
 	})
 }
+
+func TestLeasesEndAtTheirLimit(t *testing.T) {
+	l, closed := newLeases[closer]("session", time.Hour), false
+	defer l.close()
+	for range maxLeases {
+		if _, err := l.add(func() error { return nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := l.add(func() error { closed = true; return nil }); !errors.Is(err, client.ErrLimit) || !closed {
+		t.Errorf("one more gives %v, and closed is %v", err, closed)
+	}
+}
