@@ -106,9 +106,14 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 	if err != nil {
 		return err
 	}
-	if t := s.trouble.Load(); t != nil && errors.Is(t.cause, ErrLimit) { // its own events wait for this, and would be ahead of it
+	// The client's own events may be waiting for room among the letters, and would be ahead of this.
+	// A replay still goes with them if it can, so that Settle waits for what it causes.
+	if t := s.trouble.Load(); kind == messages.Discard || (t != nil && errors.Is(t.cause, ErrLimit)) {
 		s = c.startSender()
-		defer func() { _ = s.close() }() // the flush has said what there is to say
+		defer func() {
+			s.cancel(errClientClosed) // so that close does not wait again for what has failed
+			_ = s.close()
+		}()
 	}
 	for _, letter := range letters {
 		if letter.shard == 0 {
