@@ -13,8 +13,12 @@ import (
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
 
-// maxFlatSize is the largest state that is cheaper to copy than to encode.
-const maxFlatSize = 1 << 10
+const (
+	// maxFlatSize is the largest state that is cheaper to copy than to encode.
+	maxFlatSize = 1 << 10
+	// keptEncodings is how many bytes of its buffers a batch passes on to the next.
+	keptEncodings = 4 << 20
+)
 
 type behavior[S any] struct {
 	pe        *PE[S]
@@ -26,7 +30,8 @@ type behavior[S any] struct {
 	ctx       Context
 
 	copies    []S
-	encodings [][]byte
+	encodings [][]byte // their buffers serve from batch to batch
+	spare     []byte   // so that a Save that fails leaves the one before
 }
 
 func newBehavior[S any](pe *PE[S], prototype []byte) hosting.Behavior {
@@ -83,10 +88,10 @@ func (b *behavior[S]) Save(slot int, s hosting.State) error {
 		b.copies[slot] = *s.(*S)
 		return nil
 	}
-	encoded, err := b.Encode(s)
+	encoded, err := b.states.Append(b.spare[:0], *s.(*S))
 	if err == nil {
 		b.encodings = grown(b.encodings, slot)
-		b.encodings[slot] = slices.Clone(encoded)
+		b.encodings[slot], b.spare = encoded, b.encodings[slot]
 	}
 	return err
 }
@@ -111,7 +116,16 @@ func (b *behavior[S]) Restore(slot int) hosting.State {
 
 func (b *behavior[S]) Forget() {
 	clear(b.copies)
-	clear(b.encodings)
+	kept := 0
+	for slot := range b.encodings {
+		kept += cap(b.encodings[slot])
+		if kept > keptEncodings {
+			b.encodings[slot] = nil
+		}
+	}
+	if cap(b.spare) > keptEncodings {
+		b.spare = nil
+	}
 	b.copies, b.encodings = b.copies[:0], b.encodings[:0]
 }
 

@@ -19,7 +19,7 @@ var (
 	ErrLimit error = messages.ErrLimit
 	// ErrTaken says that a queue has another listener, and one of the two is Exclusive.
 	ErrTaken error = messages.ErrTaken
-	// ErrNoQuorum says that too few nodes are alive to store something. Sessions need none unless they are durable.
+	// ErrNoQuorum says that too few nodes are alive, or have room, to store something. Sessions need none unless they are durable.
 	ErrNoQuorum error = messages.ErrNoQuorum
 	// ErrUnreachable says that no node has answered.
 	ErrUnreachable = transport.ErrUnreachable

@@ -9,13 +9,17 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/actorgrid/actorgrid/messages"
 )
 
 const (
-	// A worker converts chunkBytes of JSON at a time, and chunksAhead are under way at once.
-	chunkBytes  = 64 << 10
-	chunksAhead = 8
+	// A worker converts groupBytes of JSON at a time, and groupsAtOnce are under way.
+	groupBytes   = 64 << 10
+	groupsAtOnce = 16
+	// chunkBytes are queued together. Less would reach each shard as many small parts, each with its own record.
+	chunkBytes = 4 << 20
 )
 
 // EmitJSON is Emit for a program that lacks the stream's type: the grid reads
@@ -102,7 +106,7 @@ type conversionError struct{ error }
 
 func (e *conversionError) Unwrap() error { return e.error }
 
-// emission has workers turn chunks of events into deliveries side by side, and queues those in order.
+// emission has workers turn groups of events into deliveries side by side, and queues those in order.
 type emission struct {
 	sender   *sender
 	limit    int64
@@ -111,11 +115,11 @@ type emission struct {
 	done     int
 }
 
-// chunk is consecutive events. Those of one stream and one kind are converted together.
+// chunk is consecutive events. Those of one stream and one kind are converted in groups.
 type chunk struct {
-	groups    map[groupKey]*group
-	groupOf   []*group // by event
-	converted chan error
+	filling map[groupKey]*group
+	groups  []*group
+	groupOf []*group // by event
 }
 
 type groupKey struct {
@@ -131,26 +135,22 @@ type group struct {
 }
 
 func (e *emission) run(ctx context.Context, count int, event func(int) Injected) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var ahead []*chunk
-	for next := 0; next < count || len(ahead) > 0; {
-		if next < count && len(ahead) < chunksAhead {
-			c := &chunk{groups: map[groupKey]*group{}, converted: make(chan error, 1)}
-			for size := 0; next < count && size < chunkBytes; next++ {
-				size += c.add(event(next), e.limit) + 1
-			}
-			go func() { c.converted <- e.convert(ctx, c) }()
-			ahead = append(ahead, c)
-			continue
+	for next := 0; next < count; {
+		c := &chunk{filling: map[groupKey]*group{}}
+		for size := 0; next < count && size < chunkBytes; next++ {
+			size += c.add(event(next), e.limit) + 1
 		}
-		if err := <-ahead[0].converted; err != nil {
+		conversions, converting := errgroup.WithContext(ctx)
+		conversions.SetLimit(groupsAtOnce)
+		for _, g := range c.groups {
+			conversions.Go(func() error { return e.convert(converting, g) })
+		}
+		if err := conversions.Wait(); err != nil {
 			return err
 		}
-		if err := e.queue(ctx, ahead[0]); err != nil {
+		if err := e.queue(ctx, c); err != nil {
 			return err
 		}
-		ahead = ahead[1:]
 	}
 	return nil
 }
@@ -161,34 +161,33 @@ func (c *chunk) add(e Injected, limit int64) (size int) {
 		return 0
 	}
 	key := groupKey{e.Stream, e.Keyless}
-	g := c.groups[key]
-	if g == nil {
+	g := c.filling[key]
+	if g == nil || len(g.texts) >= groupBytes {
 		g = &group{groupKey: key}
-		c.groups[key] = g
+		c.filling[key], c.groups = g, append(c.groups, g)
 	}
 	g.texts, c.groupOf = messages.AppendField(g.texts, e.JSON), append(c.groupOf, g)
 	return len(e.JSON)
 }
 
-func (e *emission) convert(ctx context.Context, c *chunk) error {
-	for _, g := range c.groups {
-		if g.failure = messages.CheckName("stream", g.stream); g.failure != nil {
-			continue
-		}
-		reader, err := e.sender.readerOf(ctx, g.stream)
-		if errors.Is(err, ErrNotFound) {
-			g.failure = err
-			continue
-		}
-		if err == nil {
-			g.addressed, err = e.sender.convert(ctx, reader, g.stream, &messages.Conversion{Injected: e.injected, Keyless: g.keyless}, g.texts)
-		}
-		if _, ofCode := errors.AsType[*conversionError](err); !ofCode && err != nil {
-			return err
-		}
-		g.failure = err
+// convert returns only the grid's errors. The group keeps its own.
+func (e *emission) convert(ctx context.Context, g *group) error {
+	if g.failure = messages.CheckName("stream", g.stream); g.failure != nil {
+		return nil
 	}
-	return nil
+	reader, err := e.sender.readerOf(ctx, g.stream)
+	if errors.Is(err, ErrNotFound) {
+		g.failure = err
+		return nil
+	}
+	if err == nil {
+		g.addressed, err = e.sender.convert(ctx, reader, g.stream, &messages.Conversion{Injected: e.injected, Keyless: g.keyless}, g.texts)
+	}
+	if _, ofCode := errors.AsType[*conversionError](err); ofCode {
+		g.failure = err
+		return nil
+	}
+	return err
 }
 
 func (e *emission) queue(ctx context.Context, c *chunk) error {

@@ -137,7 +137,7 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	if err := os.WriteFile(disk+"/filler", make([]byte, 160<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the disk: %v", err)
 	}
-	if _, err := client.Ask(ctx, c, adjust, "k", 1); err == nil || !strings.Contains(err.Error(), "the disk is full") {
+	if _, err := client.Ask(ctx, c, adjust, "k", 1); !errors.Is(err, client.ErrNoQuorum) || !strings.Contains(err.Error(), "the disk is full") {
 		t.Errorf("got %v", err)
 	}
 

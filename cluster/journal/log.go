@@ -47,11 +47,11 @@ func openLog(dir string, log hclog.Logger) (*logStore, error) {
 
 func (s *logStore) Close() error { return s.db.Close() }
 
-// room says so if the disk has less than that many bytes free.
+// room says so if the disk has less than that many bytes free. It is no ErrLimit, since what waits for room may still take effect.
 func (s *logStore) room(bytes int64) error {
 	usage, err := vfs.Default.GetDiskUsage(s.dir)
 	if err == nil && int64(usage.AvailBytes) < bytes {
-		return messages.Errorf(messages.ErrLimit, "the disk is full: %s has %s free, and the journal keeps %s in reserve",
+		return messages.Errorf(messages.ErrNoQuorum, "the disk is full: %s has %s free, and the journal keeps %s in reserve",
 			s.dir, humanize.IBytes(usage.AvailBytes), humanize.IBytes(reserve))
 	}
 	return nil

@@ -84,22 +84,35 @@ func (c *Coder[T]) Release() {
 
 // Encode returns the payload of v. It is valid until v changes or the coder is used again.
 func (c *Coder[T]) Encode(v T) (payload []byte, err error) {
+	if c.raw != nil {
+		c.cell = v
+		payload = *c.raw
+		c.take()
+		return payload, nil
+	}
+	payload, err = c.Append(c.buffer[:0], v)
+	if err == nil {
+		c.buffer = payload
+	}
+	return payload, err
+}
+
+// Append adds the payload of v to a buffer of the caller's.
+func (c *Coder[T]) Append(buffer []byte, v T) (_ []byte, err error) {
 	c.cell = v
 	switch {
 	case c.raw != nil:
-		payload = *c.raw
+		buffer = append(buffer, *c.raw...)
 	case c.codec.plan.kind == kindProtobuf:
-		c.buffer, err = appendProtobuf(c.buffer[:0], c.value)
-		payload = c.buffer
+		buffer, err = appendProtobuf(buffer, c.value)
 	default:
-		c.buffer, err = c.codec.plan.encode(c.buffer[:0], c.value, 0)
-		payload = c.buffer
+		buffer, err = c.codec.plan.encode(buffer, c.value, 0)
 	}
 	c.take()
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", c.value.Type(), err)
 	}
-	return payload, nil
+	return buffer, nil
 }
 
 // Keep makes what Encode has just returned the caller's own, sharing nothing with the value or the coder.

@@ -126,7 +126,7 @@ func (c *campaign) between(least, most time.Duration) time.Duration {
 
 // together says how many of the next faults share a round.
 func (c *campaign) together(hand []kind) int {
-	count := min(1+c.random.IntN(4), len(hand))
+	count := min([]int{1, 2, 3, 3, 4, 4}[c.random.IntN(6)], len(hand))
 	if at := slices.IndexFunc(hand[:count], func(k kind) bool { return k.alone }); at >= 0 {
 		return max(at, 1)
 	}
