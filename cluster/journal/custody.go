@@ -32,7 +32,7 @@ type write struct {
 	done   func()
 }
 
-// Tenure is one epoch of a shard. It keeps cells, whose keys must not be empty, and is safe for concurrent use.
+// Tenure is one epoch of a shard. It keeps cells, whose keys must start with a letter, and is safe for concurrent use.
 type Tenure struct {
 	Shard, Epoch uint64
 	// Context ends with the tenure.
@@ -92,6 +92,9 @@ func (c *Custody) Follow() (lost, gained []*Tenure) {
 			t := &Tenure{Shard: id, Epoch: shard.Epoch, custody: c}
 			t.Context, t.end = context.WithCancel(c.journal.ctx)
 			c.tenures[id], gained = t, append(gained, t)
+			if litter := c.journal.state.unfinished(id); litter != nil {
+				t.Write(nil, litter, func() {})
+			}
 		}
 	}
 	return lost, gained
@@ -125,9 +128,10 @@ func (c *Custody) commit(bool) bool {
 	return true
 }
 
-// Write stores bulk and then, all or nothing, atomic. It calls done, which must
-// not block, once they have committed: so never if the shard is lost first. With
-// no cells, done shows that the shard was ours at some time after the call.
+// Write stores bulk, which may be large, and then, all or nothing, atomic. If there is an atomic,
+// the keys of bulk must be new, and are deleted again unless it commits. Write calls done, which
+// must not block, once all has committed: so never if the shard is lost first. With no cells,
+// done shows that the shard was ours at some time after the call.
 func (t *Tenure) Write(bulk, atomic []*messages.Cell, done func()) {
 	c := t.custody
 	c.mu.Lock()
@@ -135,16 +139,8 @@ func (t *Tenure) Write(bulk, atomic []*messages.Cell, done func()) {
 	if t.handedOver {
 		return
 	}
-	for len(bulk) > 0 {
-		count := 0
-		for size := 0; count < len(bulk) && size < CellBytes; count++ {
-			size += len(bulk[count].Value)
-		}
-		t.append(bulk[:count])
-		bulk = bulk[count:]
-	}
-	if len(atomic) > 0 {
-		t.append(atomic)
+	for _, cells := range fragmentsOf(bulk, atomic) {
+		t.append(cells)
 	}
 	c.waiting = append(c.waiting, write{t, t.written, done})
 	c.batcher.Soon()
