@@ -55,10 +55,9 @@ var lastHost atomic.Int32
 // newHosts returns once all nodes have their shards.
 func newHosts(t *testing.T, count, slots int) *hosts {
 	h := &hosts{T: t, home: t.TempDir()}
-	h.add(slots)
-	h.eventually("the first node is up", func() bool { return strings.Contains(h.nodes[0].log(), "node is up") })
-	for range count - 1 {
+	for i := range count { // in turn, since their starts share this host's cores
 		h.add(slots)
+		h.eventually("a node is up", func() bool { return strings.Contains(h.nodes[i].log(), "node is up") })
 	}
 	h.awaitBalance(count)
 	return h
