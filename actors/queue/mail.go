@@ -96,11 +96,12 @@ func (l *listener) deliver() {
 		s, c, first := l.queue.shard, l.copy, l.first
 		l.queue.payloads.Read(s.store, boxes, s.later, func(stored []*messages.Span, err error) {
 			l.reading = false
-			if err != nil {
+			switch {
+			case err != nil:
 				s.fail(err)
-			} else if l.first == first && l.copy != nil {
+			case l.first == first && l.copy != nil:
 				l.mail(&messages.Mail{Spans: l.queue.fill(spans, boxes, stored)})
-			} else if len(c.listeners) > 0 { // the stored ones are back already
+			case len(c.listeners) > 0: // the stored ones are back already
 				c.ready.Restore(slices.DeleteFunc(spans, func(span *messages.Span) bool { return !span.Live() }))
 				s.stir(l.queue)
 			}
