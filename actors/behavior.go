@@ -21,13 +21,14 @@ const (
 )
 
 type behavior[S any] struct {
-	pe        *PE[S]
-	states    *codec.Coder[S]
-	prototype []byte
-	flat      bool
-	routes    []uint32
-	handlers  []handler[S] // of those routes; a search of a few beats a map
-	ctx       Context
+	pe           *PE[S]
+	states       *codec.Coder[S]
+	stableStates *codec.Coder[S] // nil until a state is large
+	prototype    []byte
+	flat         bool
+	routes       []uint32
+	handlers     []handler[S] // of those routes; a search of a few beats a map
+	ctx          Context
 
 	copies    []S
 	encodings [][]byte // their buffers serve from batch to batch
@@ -74,7 +75,15 @@ func (b *behavior[S]) fresh() S {
 	return state
 }
 
-func (b *behavior[S]) Encode(s hosting.State) ([]byte, error) { return b.states.Encode(*s.(*S)) }
+func (b *behavior[S]) Encode(s hosting.State, stable bool) ([]byte, error) {
+	if !stable {
+		return b.states.Encode(*s.(*S))
+	}
+	if b.stableStates == nil {
+		b.stableStates = b.pe.codec.Stable().Coder()
+	}
+	return b.stableStates.Encode(*s.(*S))
+}
 
 // Decode gives a field that was added since the state was stored its value in the prototype.
 func (b *behavior[S]) Decode(encoded []byte) (hosting.State, error) {

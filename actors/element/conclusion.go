@@ -48,11 +48,12 @@ func (b *batch) keep(slot int) {
 			encoded, err = b.encode(t.entry)
 		}
 		if err == nil && !s.volatile {
-			s.changes.States = s.appendState(s.changes.States, t.entry, encoded)
+			s.changes.States = s.appendState(s.changes.States, t.entry, encoded, s.lane.bases.rewrite(t.entry, encoded))
 		}
 	}
 	if t.touch = 0; t.state == nil {
 		delete(s.entries, t.key)
+		s.lane.bases.forget(t.entry)
 	}
 }
 

@@ -29,6 +29,7 @@ type lane struct {
 	shards  map[uint64]*shard
 	loading map[uint64]*loader
 	batch   batch
+	bases   bases
 	turns
 	rounds
 	sending
@@ -66,6 +67,7 @@ func newLane(ctx context.Context, registry *hosting.Registry, note func(uint64),
 		}
 	}
 	l.owed, l.senders = map[uint64]int{}, map[uint64]*shard{}
+	l.bases.of = map[*entry]base{}
 	l.batch.init(ctx, l)
 	return l
 }

@@ -1,6 +1,7 @@
 package element
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -61,6 +63,7 @@ var (
 // rig plays the journal, the client and the reader of receipts around one shard.
 type rig struct {
 	rapid.TB
+	registry   *hosting.Registry // nil for the ledgers
 	lane       *lane
 	now        time.Time
 	pace       time.Duration
@@ -76,7 +79,7 @@ type rig struct {
 // restart loses all that is not committed, as a crash or a move does.
 func (r *rig) restart() {
 	r.epoch++
-	r.lane, r.committing = newLane(context.Background(), registry, func(uint64) {}, &sync.RWMutex{}), nil
+	r.lane, r.committing = newLane(context.Background(), cmp.Or(r.registry, registry), func(uint64) {}, &sync.RWMutex{}), nil
 	outlet := &r.lane.batch.outlet
 	outlet.Tap = func(_ string, payload []byte) { outlet.Deliver(1, messages.Event, 0, "", payload) }
 	r.step(&messages.Setup{Host: 1, PayloadLimit: 1 << 20})

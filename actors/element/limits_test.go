@@ -34,7 +34,7 @@ func TestASubscriberIsToldWhenItHasFallenOutOfTheFeed(t *testing.T) {
 func TestOpenRepliesEndAtTheirLimit(t *testing.T) {
 	t.Parallel()
 	b := &soloWithOrders(t).lane.batch
-	b.replyBytes = 256<<20 - 1
+	b.steps, b.replyBytes = make([]step, 2), 256<<20-1
 	if err := b.reply(0, []byte{1}); err != nil {
 		t.Errorf("at the limit: %v", err)
 	}

@@ -105,7 +105,7 @@ func (ld *loader) applyStates(states []byte, now int64) bool {
 		if !ok || len(rest) == 0 {
 			return false
 		}
-		if present := rest[0] == 1; !present {
+		if rest[0] == deletedState {
 			delete(ld.states, string(key))
 			states = rest[1:]
 			continue
@@ -118,6 +118,11 @@ func (ld *loader) applyStates(states []byte, now int64) bool {
 		var encoded []byte
 		if encoded, states, ok = messages.CutField(rest[1+n+m:]); !ok {
 			return false
+		}
+		if rest[0] == patchedState {
+			if encoded, ok = applyPatch(ld.states[string(key)].encoded, encoded); !ok {
+				return false
+			}
 		}
 		ld.states[string(key)] = stored{now - age, events, encoded}
 	}

@@ -27,19 +27,29 @@ type journaled struct {
 	inVain bool
 }
 
-// appendState packs a PE: its key as a field; then 0 if it is deleted, or else
-// 1, the time since its last event (0 without a TTL) and its count of events as
-// varints, and its state as a field.
-func (s *shard) appendState(states []byte, e *entry, encoded []byte) []byte {
+// The forms of a PE in a record. They are part of the stored format.
+const (
+	deletedState byte = iota
+	wholeState
+	patchedState
+)
+
+// appendState packs a PE: its key as a field and its form; then, unless it is deleted, the time since its last
+// event (0 without a TTL) and its count of events as varints, and its state or a patch, if it has one, as a field.
+func (s *shard) appendState(states []byte, e *entry, encoded, patch []byte) []byte {
 	states = messages.AppendField(states, e.key)
 	if e.state == nil {
-		return append(states, 0)
+		return append(states, deletedState)
+	}
+	form := wholeState
+	if patch != nil {
+		form, encoded = patchedState, patch
 	}
 	age := int64(0)
 	if s.kind.TTL > 0 {
 		age = s.lane.now.UnixNano() - e.last
 	}
-	states = binary.AppendUvarint(binary.AppendVarint(append(states, 1), age), e.events)
+	states = binary.AppendUvarint(binary.AppendVarint(append(states, form), age), e.events)
 	return messages.AppendField(states, encoded)
 }
 
@@ -52,7 +62,7 @@ func (s *shard) encode(e *entry) (encoded []byte, err error) {
 		return state.encoded, nil
 	}
 	defer recoverInto(&err)
-	if encoded, err = s.kind.behavior.Encode(e.state); err != nil {
+	if encoded, err = s.kind.behavior.Encode(e.state, s.lane.bases.has(e)); err != nil {
 		return nil, err
 	}
 	return encoded, messages.CheckPayload("a PE's state", len(encoded), s.lane.setup.PayloadLimit)
@@ -108,9 +118,13 @@ func (s *shard) checkpoint() bool {
 	for _, e := range s.entries {
 		encoded, err := s.encode(e)
 		if err != nil && encoded == nil {
+			s.lane.bases.forgetAll(s)
 			return false
 		}
-		full.States = s.appendState(full.States, e, encoded)
+		if s.lane.bases.has(e) {
+			s.lane.bases.replace(e, encoded, 0)
+		}
+		full.States = s.appendState(full.States, e, encoded, nil)
 	}
 	for to, o := range s.outboxes {
 		full.Outboxes = append(full.Outboxes, &messages.Record_Outbox{Shard: to, Acked: o.Acked, Parts: o.Parts})

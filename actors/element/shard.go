@@ -138,6 +138,7 @@ func (s *shard) expired(e *entry, now int64) bool {
 
 func (s *shard) drop() {
 	s.dropped = true
+	s.lane.bases.forgetAll(s)
 	s.weighLetters(-1)
 	delete(s.lane.senders, s.sender)
 	for _, o := range s.outboxes {

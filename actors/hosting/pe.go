@@ -41,8 +41,8 @@ type State any
 type Behavior interface {
 	// New copies the prototype.
 	New() State
-	// Encode's result is valid until the next call.
-	Encode(State) ([]byte, error)
+	// Encode's result is valid until the next call. With stable set, equal states give equal bytes.
+	Encode(s State, stable bool) ([]byte, error)
 	Decode([]byte) (State, error)
 	// Flat reports whether a plain copy of a state shares nothing that can change.
 	Flat() bool

@@ -36,6 +36,16 @@ func For[T any]() (*Codec[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	return newCodec[T](root), nil
+}
+
+// Stable returns a slower codec of the same format, which writes a map's entries in an order that only their keys decide.
+func (c *Codec[T]) Stable() *Codec[T] {
+	root, _ := planner{map[reflect.Type]*plan{}, true}.plan(reflect.TypeFor[T]()) // For has accepted the type
+	return newCodec[T](root)
+}
+
+func newCodec[T any](root *plan) *Codec[T] {
 	c := &Codec[T]{plan: root}
 	c.coders.New = func() any {
 		coder := &Coder[T]{codec: c}
@@ -43,7 +53,7 @@ func For[T any]() (*Codec[T], error) {
 		coder.raw, _ = any(&coder.cell).(*[]byte)
 		return coder
 	}
-	return c, nil
+	return c
 }
 
 // Shape describes T, for comparing it with another program's idea of it.

@@ -1,10 +1,12 @@
 package codec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 )
@@ -162,12 +164,19 @@ func (known planner) asMap(p *plan, t reflect.Type) error {
 	p.encode = func(buffer []byte, v reflect.Value, depth int) (_ []byte, err error) {
 		buffer = msgp.AppendMapHeader(buffer, uint32(v.Len()))
 		k, e := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+		var starts []int
 		for entries := v.MapRange(); err == nil && entries.Next(); {
+			if known.sortMaps {
+				starts = append(starts, len(buffer))
+			}
 			k.SetIterKey(entries)
 			e.SetIterValue(entries)
 			if buffer, err = key.encode(buffer, k, depth); err == nil {
 				buffer, err = value.encode(buffer, e, depth)
 			}
+		}
+		if err == nil && len(starts) > 1 {
+			sortEntries(buffer, starts)
 		}
 		return buffer, err
 	}
@@ -200,6 +209,19 @@ func (known planner) asMap(p *plan, t reflect.Type) error {
 	}
 	p.nilable()
 	return nil
+}
+
+// sortEntries orders the encoded entries with which buffer ends. Each starts with its key, and no key starts with another.
+func sortEntries(buffer []byte, starts []int) {
+	unsorted, entries := bytes.Clone(buffer[starts[0]:]), make([][]byte, len(starts))
+	for i, start := range slices.Backward(starts) {
+		unsorted, entries[i] = unsorted[:start-starts[0]], unsorted[start-starts[0]:]
+	}
+	slices.SortFunc(entries, bytes.Compare)
+	rest := buffer[starts[0]:]
+	for _, entry := range entries {
+		rest = rest[copy(rest, entry):]
+	}
 }
 
 func (known planner) asPointer(p *plan, t reflect.Type) error {

@@ -45,10 +45,13 @@ type part struct {
 }
 
 // planner remembers the plans under construction, so that a type can contain itself.
-type planner map[reflect.Type]*plan
+type planner struct {
+	plans    map[reflect.Type]*plan
+	sortMaps bool
+}
 
 func planFor(t reflect.Type) (*plan, error) {
-	root, err := planner{}.plan(t)
+	root, err := planner{plans: map[reflect.Type]*plan{}}.plan(t)
 	if err != nil {
 		return nil, fmt.Errorf("type %s cannot travel: %w", t, err)
 	}
@@ -56,11 +59,11 @@ func planFor(t reflect.Type) (*plan, error) {
 }
 
 func (known planner) plan(t reflect.Type) (*plan, error) {
-	if p, ok := known[t]; ok {
+	if p, ok := known.plans[t]; ok {
 		return p, nil
 	}
 	p := &plan{name: t.Name()}
-	known[t] = p
+	known.plans[t] = p
 
 	switch {
 	case isProtobuf(t):
@@ -75,7 +78,7 @@ func (known planner) plan(t reflect.Type) (*plan, error) {
 		return p, nil
 	}
 	if err != nil {
-		delete(known, t)
+		delete(known.plans, t)
 	}
 	return p, err
 }
