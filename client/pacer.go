@@ -35,6 +35,9 @@ func (c *Client) LimitPosts(perSecond float64) error {
 	return nil
 }
 
+// timerSlack is how late a timer may be.
+const timerSlack = 2 * time.Millisecond
+
 // pacer spaces a client's posts.
 type pacer struct {
 	sender  *sender
@@ -125,7 +128,7 @@ func (p *pacer) drain(bool) bool {
 		early := now.Before(due) && p.sender.ctx.Err() == nil
 		if !early {
 			p.withdraw(t)
-			if now.Sub(due) > maxHold {
+			if now.Sub(due) > timerSlack {
 				due = now
 			}
 			p.last = due

@@ -9,8 +9,12 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// maxHold is the most that holdBack can add to an Ask.
-const maxHold = 2 * time.Millisecond
+const (
+	// maxHold is the most that holdBack can add to an Ask.
+	maxHold = 10 * time.Millisecond
+	// While waveParts are under way, later Asks wait to form the next wave.
+	waveParts = 8
+)
 
 var queueType = messages.NameHash(messages.QueueShards)
 
@@ -108,10 +112,10 @@ func (s *sender) drain(bool) bool {
 	return true
 }
 
-// holdBack keeps a few Asks from leaving while more are about to be answered.
-// Every node splits a message, so without this batches crumble to single Asks.
+// holdBack keeps Asks from leaving while others are about to be answered. Every node
+// splits a message, so without this batches crumble to single Asks, each with a sync of its own.
 func (s *sender) holdBack() bool {
-	if len(s.sendable) == 0 || len(s.sendable[0].asks) == 0 || len(s.sendable) >= s.flying {
+	if len(s.sendable) == 0 || len(s.sendable[0].asks) == 0 || (len(s.sendable) >= s.flying && s.flying < waveParts) {
 		s.holding = false
 		return false
 	}
