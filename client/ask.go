@@ -64,7 +64,7 @@ func (c *Client) ask(ctx context.Context, find func() (*messages.ElementType, er
 		box := s.outboxFor(t.ShardOf(key))
 		a.part, a.step, alone = box.Last()+1, box.steps, s.bytes == 0
 		s.urgent = alone
-		box.asks = append(box.asks, a)
+		a.durable, box.asks = !t.Signature.Volatile, append(box.asks, a)
 		s.deliver(box.shard, messages.Ask, messages.MethodRoute(method), key, append(messages.AppendField(nil, options.idempotencyKey), payload...))
 		return nil
 	}); err != nil {

@@ -12,7 +12,7 @@ import (
 const (
 	// maxHold is the most that holdBack can add to an Ask.
 	maxHold = 10 * time.Millisecond
-	// While waveParts are under way, later Asks wait to form the next wave.
+	// While waveParts are under way, later Asks of durable PEs wait to form the next wave.
 	waveParts = 8
 )
 
@@ -35,6 +35,7 @@ type shardOutbox struct {
 type ask struct {
 	part    uint64
 	step    uint32
+	durable bool
 	reply   atomic.Pointer[messages.Reply]
 	changed signal
 }
@@ -115,7 +116,9 @@ func (s *sender) drain(bool) bool {
 // holdBack keeps Asks from leaving while others are about to be answered. Every node
 // splits a message, so without this batches crumble to single Asks, each with a sync of its own.
 func (s *sender) holdBack() bool {
-	if len(s.sendable) == 0 || len(s.sendable[0].asks) == 0 || (len(s.sendable) >= s.flying && s.flying < waveParts) {
+	asking := len(s.sendable) > 0 && len(s.sendable[0].asks) > 0
+	inWaves := asking && s.sendable[0].asks[0].durable && s.flying >= waveParts
+	if !asking || (!inWaves && len(s.sendable) >= s.flying) {
 		s.holding = false
 		return false
 	}

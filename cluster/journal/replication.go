@@ -63,11 +63,15 @@ type pipeline struct {
 	raft.AppendPipeline
 	answers chan raft.AppendFuture
 	stop    context.CancelFunc
+
+	// What the last request said was committed, and when. These belong to the one goroutine that sends.
+	committed uint64
+	sent      time.Time
 }
 
 func newPipeline(inner raft.AppendPipeline) *pipeline {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pipeline{inner, make(chan raft.AppendFuture), stop}
+	p := &pipeline{AppendPipeline: inner, answers: make(chan raft.AppendFuture), stop: stop}
 	go p.passAnswers(ctx)
 	return p
 }
@@ -90,8 +94,13 @@ func (p *pipeline) passAnswers(ctx context.Context) {
 	}
 }
 
+// AppendEntries leaves out most requests that have no news, which Raft makes a dozen times a second. It ignores the future.
 func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
 	limitCommit(request)
+	if len(request.Entries) == 0 && request.LeaderCommitIndex == p.committed && time.Since(p.sent) < 2*leaderTimeout {
+		return nil, nil
+	}
+	p.committed, p.sent = request.LeaderCommitIndex, time.Now()
 	return p.AppendPipeline.AppendEntries(request, response)
 }
 

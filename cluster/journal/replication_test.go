@@ -36,7 +36,7 @@ func TestAPipelineEndsAtARefusalThoughNobodyReadsItsAnswers(t *testing.T) {
 	p, _ := refusingFollower(t)
 	go func() { <-p.Consumer() }() // as Raft does
 	for range 10 {
-		if _, err := p.AppendEntries(&raft.AppendEntriesRequest{}, &raft.AppendEntriesResponse{}); err != nil {
+		if _, err := p.AppendEntries(&raft.AppendEntriesRequest{Entries: []*raft.Log{{}}}, &raft.AppendEntriesResponse{}); err != nil {
 			return
 		}
 	}

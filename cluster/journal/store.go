@@ -23,6 +23,7 @@ func storeOptions(log hclog.Logger) *pebble.Options {
 func openStore(dir string, log hclog.Logger) (*pebble.DB, error) {
 	options := storeOptions(log)
 	options.DisableWAL, options.FS = true, unsynced{vfs.Default}
+	options.MemTableSize = 32 << 20 // so that more of what is soon deleted never reaches a file
 	return pebble.Open(dir, options)
 }
 
