@@ -19,6 +19,9 @@ import (
 // notices a disk's faults at every read, for a tenth of the cost of the chunk's hash.
 const checksumSize = 4
 
+// writeSize keeps Linux from caching the file in large runs of pages, which a hypervisor is the most likely to have taken back.
+const writeSize = 16 << 10
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func checksum(content []byte) []byte {
@@ -34,8 +37,10 @@ type file struct {
 func (f file) checksumOffset(chunk int64) int64 { return f.manifest.Size + chunk*checksumSize }
 
 func (f file) writeChunk(chunk int64, content []byte) error {
-	if _, err := f.WriteAt(content, chunk*chunkSize); err != nil {
-		return err
+	for at := 0; at < len(content); at += writeSize {
+		if _, err := f.WriteAt(content[at:min(at+writeSize, len(content))], chunk*chunkSize+int64(at)); err != nil {
+			return err
+		}
 	}
 	_, err := f.WriteAt(checksum(content), f.checksumOffset(chunk))
 	return err
