@@ -45,6 +45,7 @@ type checksummed struct {
 	sum uint32
 }
 
+//nolint:unparam // a service must have this signature
 func (c checksummed) Invoke(context.Context, actors.None) (uint32, error) { return c.sum, nil }
 
 func newCommonData[C any](name string, fresh func() C, checksum func(C) uint32) commonData[C] {

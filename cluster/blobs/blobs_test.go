@@ -184,7 +184,9 @@ func TestADiskThatChangesABlobSpoilsItWhoeverReadsIt(t *testing.T) {
 			if b.Complete() {
 				t.Fatalf("%s has not noticed %s", reader, name)
 			}
-			<-told
+			if cause := <-told; !errors.Is(cause, errSpoiled) {
+				t.Errorf("its holder is told %v", cause)
+			}
 			again := b.store.Hold(f.manifest)
 			holdings.ReleaseAll(0)
 			b.Release(0)
