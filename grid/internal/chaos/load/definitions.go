@@ -73,21 +73,27 @@ func (w *witness) Close() error {
 // VolatileType is the name of the type whose losses the grid must report.
 const VolatileType = "volatile-counter"
 
+type counter struct {
+	Life    uint64
+	Value   int64
+	Ballast []byte // makes a durable one large enough to be stored as patches
+}
+
 type found struct {
 	Key   string
 	Value int64
 }
 
 var (
-	counters         = actors.NewPE[history.Count]("counter")
-	volatileCounters = actors.NewPE[history.Count](VolatileType).Volatile()
+	counters         = actors.NewPE[counter]("counter").Prototype(counter{Ballast: make([]byte, 8<<10)})
+	volatileCounters = actors.NewPE[counter](VolatileType).Volatile()
 	add              = actors.NewMethod(counters, "add", addTo)
 	addVolatile      = actors.NewMethod(volatileCounters, "add", addTo)
-	spoil            = actors.NewMethod(counters, "spoil", func(c *history.Count, _ *actors.Context, _ actors.None) (actors.None, error) {
+	spoil            = actors.NewMethod(counters, "spoil", func(c *counter, _ *actors.Context, _ actors.None) (actors.None, error) {
 		c.Value += 1_000_000
 		return actors.None{}, errOnPurpose
 	})
-	census = actors.NewQuery(counters, "census", func(_ actors.None, all iter.Seq2[string, *history.Count]) (list []found) {
+	census = actors.NewQuery(counters, "census", func(_ actors.None, all iter.Seq2[string, *counter]) (list []found) {
 		for key, c := range all {
 			list = append(list, found{key, c.Value})
 		}
@@ -97,12 +103,12 @@ var (
 
 var errOnPurpose = actors.NewError("failed on purpose")
 
-func addTo(c *history.Count, _ *actors.Context, amount int64) (history.Count, error) {
+func addTo(c *counter, _ *actors.Context, amount int64) (history.Count, error) {
 	if c.Life == 0 {
 		c.Life = rand.Uint64()
 	}
 	c.Value += amount
-	return *c, nil
+	return history.Count{Life: c.Life, Value: c.Value}, nil
 }
 
 type fate int

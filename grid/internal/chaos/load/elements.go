@@ -87,8 +87,8 @@ func fanOut(ctx context.Context, c *client.Client) bool {
 	began := history.Now()
 	list, err := client.Gather(ctx, c, census, actors.None{})
 	f := history.FanOut{Span: history.Since(began)}
-	for _, counter := range list {
-		f.Found, f.Values = append(f.Found, counter.Key), append(f.Values, counter.Value)
+	for _, one := range list {
+		f.Found, f.Values = append(f.Found, one.Key), append(f.Values, one.Value)
 	}
 	incomplete, names := errors.AsType[*client.IncompleteError](err)
 	if err != nil && !names {
