@@ -153,7 +153,11 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 	for number, c := range clients {
 		running.Go(func() {
 			random, sent := rand.New(rand.NewPCG(1, uint64(number))), map[string]int{}
-			for ; !done.Load(); time.Sleep(time.Millisecond) {
+			for count := 1; !done.Load(); count++ {
+				time.Sleep(2 * time.Millisecond)
+				if count%50 == 0 { // or on a busy machine the backlog would grow without end
+					outlast(func() (int, error) { return 0, c.Settle(ctx) })
+				}
 				from, to, amount := strconv.Itoa(random.IntN(40)), strconv.Itoa(random.IntN(40)), random.Int64N(100)
 				sent[from]++
 				must(0, client.Emit(ctx, c, debits, transfer{from, to, amount, fmt.Sprint("client", number), sent[from]}))
