@@ -84,7 +84,9 @@ func (a *clientActor) Receive(ctx actor.Context) {
 		}
 		a.upload(a.uploads, m.Version)
 	case *messages.Stored:
-		a.turnedAway = time.Time{}
+		if m.Messages > 0 { // every connection gets one that confirms nothing
+			a.turnedAway = time.Time{}
+		}
 		a.confirm(m)
 	case *messages.Fetched:
 		a.takeFetched(m)

@@ -121,7 +121,7 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 		}
 		kind := kind
 		if letter.injected != nil && kind == messages.Replay {
-			if err := c.injectAgain(ctx, letter); err != nil {
+			if err := c.injectAgain(ctx, s, letter); err != nil {
 				return fmt.Errorf("dead letter %q: %w", letter.ID, err)
 			}
 			kind = messages.Discard
@@ -137,7 +137,10 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 }
 
 // injectAgain returns once the event has taken effect, so that its letter is not deleted sooner.
-func (c *Client) injectAgain(ctx context.Context, letter DeadLetter) (failure error) {
-	_, err := c.Inject(ctx, []Injected{{Stream: letter.Stream, JSON: letter.injected}}, func(_ int, cause error) { failure = cause })
-	return cmp.Or(err, failure, c.Flush(ctx))
+func (c *Client) injectAgain(ctx context.Context, s *sender, letter DeadLetter) error {
+	e := &emission{sender: s, limit: c.limits.Payload, injected: true, reject: func(_ int, cause error) error { return cause }}
+	if err := e.run(ctx, 1, func(int) Injected { return Injected{Stream: letter.Stream, JSON: letter.injected} }); err != nil {
+		return err
+	}
+	return s.flush(ctx)
 }

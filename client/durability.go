@@ -57,8 +57,10 @@ func (d *delegate) patiently(ctx context.Context, done func() bool) error {
 	return context.Cause(d.ctx)
 }
 
-// onlyOfEvents reports whether the sender's trouble is a PE type without a host, which no session needs.
-func onlyOfEvents(trouble error) bool { return errors.Is(trouble, ErrNotFound) }
+// onlyOfEvents reports whether the sender's trouble is a PE type without a host or with too many dead letters, which no session needs.
+func onlyOfEvents(trouble error) bool {
+	return errors.Is(trouble, ErrNotFound) || errors.Is(trouble, ErrLimit)
+}
 
 // adopt takes up a session that an earlier client has made.
 func (d *delegate) adopt(opened *messages.Opened) {

@@ -69,7 +69,7 @@ func (s *sender) settle(ctx context.Context) error {
 		if err := s.flush(ctx); err != nil {
 			return err
 		}
-		open, digest, err := s.wave(ctx)
+		open, digest, err := s.patientWave(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -82,6 +82,15 @@ func (s *sender) settle(ctx context.Context) error {
 			wasQuiet, previous = true, digest
 		}
 	}
+}
+
+// patientWave gives a shard that dead letters have held up the time to try again, since those may be gone.
+func (s *sender) patientWave(ctx context.Context) (open int64, digest uint64, err error) {
+	open, digest, err = s.wave(ctx)
+	if errors.Is(err, ErrLimit) && messages.Sleep(ctx, 2*messages.LongPause) {
+		return s.wave(ctx)
+	}
+	return open, digest, err
 }
 
 func (s *sender) wave(ctx context.Context) (open int64, digest uint64, err error) {

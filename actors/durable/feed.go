@@ -19,7 +19,9 @@ const (
 	readBytes = 4 << 20
 	// troublePause is how long tasks that no node can run wait before they are tried again.
 	troublePause = 10 * time.Second
+	// A disk that fails the common data is tried again after spoiledPause. Clients hear of it after maxSpoilings with no result between.
 	spoiledPause = time.Second
+	maxSpoilings = 15
 )
 
 // feeding is the part of a session's actor that gets its tasks run.
@@ -30,8 +32,9 @@ type feeding struct {
 	reading    bool
 	winding    bool
 
-	trouble error // why the last crew gave up
-	retryAt time.Time
+	trouble   error // why the last crew gave up
+	retryAt   time.Time
+	spoilings int
 }
 
 // work keeps the crew supplied, and shelves what it has done.
@@ -79,9 +82,14 @@ func (a *sessionActor) hire() {
 	crew := a.crew
 	crew.Holdings.OnSpoiled = func(cause error) {
 		a.later(func() {
-			if a.crew == crew { // the next reads the blob from the journal again
-				a.disband()
-				a.trouble, a.retryAt = cause, time.Now().Add(spoiledPause)
+			if a.crew != crew {
+				return
+			}
+			a.disband() // the next crew reads the blob from the journal again
+			a.retryAt = time.Now().Add(spoiledPause)
+			a.spoilings++
+			if a.spoilings > maxSpoilings {
+				a.trouble = cause
 			}
 		})
 	}
@@ -157,7 +165,7 @@ func (a *sessionActor) fromCrew(message messages.Message) {
 		return
 	}
 	if len(results.Spans) > 0 {
-		a.trouble = nil
+		a.trouble, a.spoilings = nil, 0
 		a.ledger.answer(results.Node, results.Spans)
 	}
 	if weight, crew := messages.Weight(results.Spans, results.Lines), a.crew; weight > 0 {

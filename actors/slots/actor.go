@@ -80,7 +80,7 @@ func (a *poolActor) Receive(ctx actor.Context) {
 	case *messages.Ran:
 		a.pool.Ran(m, now)
 	case *messages.Prepared:
-		if m.Unreadable != "" {
+		if m.Unreadable != "" && a.pool.instances[m.Instance] != nil { // else its session has closed, and freed the blob
 			a.config.Log.Error("cannot read common data from the disk; it will be fetched again", "error", m.ReadError.Err())
 			a.config.Blobs.Spoil(m.Unreadable, m.ReadError.Err())
 		}
