@@ -48,8 +48,8 @@ func (s *sender) start() {
 func (a *senderActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *messages.Acks:
-		if a.acknowledge(m) {
-			a.resendSoon(false)
+		if a.acknowledge(m) || m.Astray {
+			a.resendSoon(m.Astray)
 		}
 	case *messages.Reading:
 		if a.takeReading(m) {

@@ -1847,6 +1847,7 @@ type Acks struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	To            uint64                 `protobuf:"fixed64,1,opt,name=to,proto3" json:"to,omitempty"`
 	Acks          []*Ack                 `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"`
+	Astray        bool                   `protobuf:"varint,3,opt,name=astray,proto3" json:"astray,omitempty"` // later answers go another way, so the sender must send again if this is its present one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1893,6 +1894,13 @@ func (x *Acks) GetAcks() []*Ack {
 		return x.Acks
 	}
 	return nil
+}
+
+func (x *Acks) GetAstray() bool {
+	if x != nil {
+		return x.Astray
+	}
+	return false
 }
 
 // Resend says that what is unacknowledged may have been lost.
@@ -3036,10 +3044,11 @@ const file_elements_proto_rawDesc = "" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x18\n" +
 	"\arefused\x18\x04 \x01(\bR\arefused\x12*\n" +
 	"\areplies\x18\x05 \x03(\v2\x10.actorgrid.ReplyR\areplies\x12&\n" +
-	"\x05cause\x18\x06 \x01(\v2\x10.actorgrid.ErrorR\x05cause\":\n" +
+	"\x05cause\x18\x06 \x01(\v2\x10.actorgrid.ErrorR\x05cause\"R\n" +
 	"\x04Acks\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\x06R\x02to\x12\"\n" +
-	"\x04acks\x18\x02 \x03(\v2\x0e.actorgrid.AckR\x04acks\"\b\n" +
+	"\x04acks\x18\x02 \x03(\v2\x0e.actorgrid.AckR\x04acks\x12\x16\n" +
+	"\x06astray\x18\x03 \x01(\bR\x06astray\"\b\n" +
 	"\x06Resend\"L\n" +
 	"\bThrottle\x12\x18\n" +
 	"\aorigins\x18\x01 \x03(\x06R\aorigins\x12&\n" +

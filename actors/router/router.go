@@ -83,8 +83,9 @@ type throttling struct {
 }
 
 type path struct {
-	pid  *actor.PID
-	used time.Time
+	pid    *actor.PID
+	client bool
+	used   time.Time
 }
 
 // hop is where a message goes next: to a host, and if that is ours to a lane.
@@ -121,9 +122,9 @@ func (r *router) Receive(ctx actor.Context) {
 	case *messages.Read:
 		r.fromLink(ctx, m.From, func(client bool) { r.routeRead(ctx, m, client) })
 	case *messages.Acks:
-		r.reply(ctx, m.To, m)
+		r.passBack(ctx, m.To, m)
 	case *messages.Reading:
-		r.reply(ctx, m.To, m)
+		r.passBack(ctx, m.To, m)
 	case *messages.Throttle:
 		r.throttle(m)
 	case *messages.GetLayout:
@@ -162,7 +163,11 @@ func (r *router) fromLink(ctx actor.Context, from uint64, handle func(client boo
 	if client && from&messages.Transient == 0 {
 		return
 	}
-	r.paths[from] = path{ctx.Sender(), time.Now()}
+	// A node that was paused may pass on an old message long after its client has left for another.
+	if earlier, known := r.paths[from]; known && earlier.pid.Address != ctx.Sender().Address {
+		ctx.Request(earlier.pid, &messages.Acks{To: from, Astray: true})
+	}
+	r.paths[from] = path{ctx.Sender(), client, time.Now()}
 	handle(client)
 }
 
@@ -247,6 +252,13 @@ func (r *router) pass(ctx actor.Context, next hop, m messages.Message) {
 		ctx.Watch(peer)
 	}
 	ctx.Request(peer, m)
+}
+
+// passBack gives another node's answer no second hop, or it could go round two stale paths for ever.
+func (r *router) passBack(ctx actor.Context, to uint64, m messages.Message) {
+	if p, known := r.paths[to]; !known || p.client || ctx.Sender() == nil {
+		r.reply(ctx, to, m)
+	}
 }
 
 // reply sends to a lane of ours, whose name is our host's plus its number, or else back along a path.
