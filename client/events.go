@@ -23,39 +23,26 @@ func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error
 
 // Flush returns once all that this client has emitted has taken effect, or is in
 // the dead letters, and all that it has sent is in its queue. It reports the messages that were refused since the last call.
-func (c *Client) Flush(ctx context.Context) error {
-	s := c.elements.Load()
-	if s == nil {
-		return nil
-	}
-	err := c.flushPaced(ctx)
-	if err == nil {
-		err = s.flush(ctx)
-	}
-	return errors.Join(err, s.takeRefusals(c.tag))
-}
+func (c *Client) Flush(ctx context.Context) error { return c.finish(ctx, (*sender).flush) }
 
 // Settle is Flush that also waits for all that the client's events and Asks have
 // caused, through any chain of PEs. It does not wait for timers, nor for other
 // clients. It may not return while this client goes on emitting.
-func (c *Client) Settle(ctx context.Context) error {
+func (c *Client) Settle(ctx context.Context) error { return c.finish(ctx, (*sender).settle) }
+
+// finish waits for the messages that LimitPosts holds back and then for the sender, and reports what was refused.
+func (c *Client) finish(ctx context.Context, wait func(*sender, context.Context) error) (err error) {
 	s := c.elements.Load()
 	if s == nil {
 		return nil
 	}
-	err := c.flushPaced(ctx)
+	if p := c.pacer.Load(); p != nil {
+		err = p.flush(ctx)
+	}
 	if err == nil {
-		err = s.settle(ctx)
+		err = wait(s, ctx)
 	}
 	return errors.Join(err, s.takeRefusals(c.tag))
-}
-
-// flushPaced waits for the messages that LimitPosts holds back.
-func (c *Client) flushPaced(ctx context.Context) error {
-	if p := c.pacer.Load(); p != nil {
-		return p.flush(ctx)
-	}
-	return nil
 }
 
 // settle knows that nothing is under way when two waves in a row find every outbox empty, and no shard has emitted between them.

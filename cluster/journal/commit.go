@@ -155,7 +155,7 @@ func (j *Journal) answer(request messages.Message) *messages.Outcome {
 	switch m := request.(type) {
 	case *messages.Entry:
 		if err = checkTable(m.Table); err == nil && len(m.Fragments) > 0 {
-			err = j.log.room(reserve + entryBytes)
+			err = j.log.roomForRecords()
 		}
 		if err == nil {
 			outcome, err = j.apply(m)
@@ -166,7 +166,7 @@ func (j *Journal) answer(request messages.Message) *messages.Outcome {
 			break
 		}
 		outcome.Released = j.leader.hear(m, j.raft.CommitIndex())
-		err = j.log.room(reserve + entryBytes)
+		err = j.log.roomForRecords()
 	case *messages.Remove:
 		outcome.Again, err = j.remove(m.Node)
 	}

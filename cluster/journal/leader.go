@@ -32,7 +32,7 @@ func (j *Journal) announce() {
 	j.every(presenceInterval, j.hostSignal, func() {
 		outcome, err := presences.call(j, &messages.Presence{
 			Host: j.host.Load(), Store: j.store(), Applied: j.raft.AppliedIndex(), Started: j.started.UnixNano(), Types: j.config.Types,
-			Draining: j.draining.Load(), Full: j.log.room(reserve+entryBytes) != nil,
+			Draining: j.draining.Load(), Full: j.log.roomForRecords() != nil,
 		})
 		if err == nil {
 			j.health.leaderDisk.Store(outcome.Error)

@@ -57,6 +57,9 @@ func (s *logStore) room(bytes int64) error {
 	return nil
 }
 
+// roomForRecords is the one test of whether a disk counts as full.
+func (s *logStore) roomForRecords() error { return s.room(reserve + entryBytes) }
+
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
 
 func (s *logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
