@@ -141,7 +141,8 @@ func outlast[T any](call func() (T, error)) T {
 // runBank makes transfers and Asks from two clients while each fault passes in turn, and checks everything afterwards.
 func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 	const registers = 6
-	ctx, clients := t.Context(), []*client.Client{dial(), dial()}
+	ctx, cancel := context.WithCancel(t.Context())
+	clients := []*client.Client{dial(), dial()}
 	var (
 		mu        sync.Mutex
 		balances  = map[string]int64{}
@@ -150,8 +151,20 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 		done      atomic.Bool
 		running   sync.WaitGroup
 	)
-	for number, c := range clients {
+	defer running.Wait()
+	defer cancel()
+	start := func(caller func()) {
 		running.Go(func() {
+			defer func() { // a panic here would end the tests before they show the nodes' logs
+				if failure := recover(); failure != nil && ctx.Err() == nil {
+					t.Error(failure)
+				}
+			}()
+			caller()
+		})
+	}
+	for number, c := range clients {
+		start(func() {
 			random, sent := rand.New(rand.NewPCG(1, uint64(number))), map[string]int{}
 			for count := 1; !done.Load(); count++ {
 				time.Sleep(2 * time.Millisecond)
@@ -172,7 +185,7 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 	for caller := range steps {
 		c, register := clients[caller/registers], caller%registers
 		key := fmt.Sprint("register", register)
-		running.Go(func() {
+		start(func() {
 			for ; !done.Load(); time.Sleep(5 * time.Millisecond) {
 				op := porcupine.Operation{ClientId: caller, Input: int64(0), Call: time.Now().UnixNano()}
 				if step := steps[caller].Add(1); step%2 == 1 {
@@ -190,10 +203,10 @@ func runBank(t *testing.T, dial func() *client.Client, faults ...func()) {
 		})
 	}
 
-	for _, fault := range append(faults, func() { done.Store(true) }) {
+	for passed, fault := range append(faults, func() { done.Store(true) }) {
 		for caller := range steps { // so that each fault meets traffic, and the grid gets over each
 			from := steps[caller].Load()
-			eventually(t, "the callers go on", func() bool { return steps[caller].Load() > from+2 })
+			eventually(t, fmt.Sprint("caller ", caller, " goes on after ", passed, " faults"), func() bool { return steps[caller].Load() > from+2 })
 		}
 		fault()
 	}
