@@ -37,7 +37,7 @@ func main() {
 	}
 	names := flag.String("rows", "", "comma-separated rows or groups of rows to run (default: all)")
 	rounds := flag.Int("rounds", 5, "rounds of each row")
-	alone := flag.Bool("alone", false, "run only our side of the first row, to profile it")
+	alone := flag.Bool("alone", false, "run only our side of the named rows, to profile it")
 	python := flag.String("python", os.Getenv("BENCH_PYTHON"), "a Python with Ray, Dask and NumPy, for their rows (default: $BENCH_PYTHON)")
 	flag.Parse()
 	if err := run(*names, *python, max(*rounds, 1), *alone); err != nil {
@@ -64,7 +64,7 @@ func run(names, interpreter string, rounds int, alone bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if alone {
-		chosen = []row{{name: chosen[0].name, unit: chosen[0].unit, ours: chosen[0].ours, delay: chosen[0].delay}}
+		chosen = oursAlone(chosen, strings.Split(names, ","))
 	}
 	python := &pythonPeer{interpreter: interpreter}
 	defer python.stop()
@@ -90,6 +90,15 @@ func run(names, interpreter string, rounds int, alone bool) error {
 		results = append(results, outcome)
 	}
 	return errors.Join(errors.Join(failures...), ctx.Err(), save(results))
+}
+
+func oursAlone(chosen []row, names []string) (alone []row) {
+	for _, r := range chosen {
+		if slices.Contains(names, r.name) {
+			alone = append(alone, row{name: r.name, unit: r.unit, ours: r.ours, delay: r.delay})
+		}
+	}
+	return alone
 }
 
 func save(results []result) error {

@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -14,7 +16,9 @@ import (
 )
 
 const (
-	entryBytes     = 1 << 20
+	entryBytes = 1 << 20
+	// requestBytes go to the leader at once. Its entries then share round trips and syncs.
+	requestBytes   = 4 * entryBytes
 	requestTimeout = 10 * time.Second
 	retryPause     = 20 * time.Millisecond
 )
@@ -61,16 +65,12 @@ func (j *Journal) followLeaders() {
 // current at some time after the call began. It fails only when ctx ends.
 func (j *Journal) Commit(ctx context.Context, fragments []*messages.Fragment) error {
 	var version uint64
-	for first := true; first || len(fragments) > 0; first = false {
-		count := 0
-		for size := 0; count < len(fragments) && size < entryBytes; count++ {
-			size += fragments[count].SizeVT()
-		}
-		outcome, err := j.insist(ctx, &messages.Entry{Fragments: fragments[:count]})
+	for request := range grouped(fragments, requestBytes) {
+		outcome, err := j.insist(ctx, &messages.Entry{Fragments: request})
 		if err != nil {
 			return err
 		}
-		version, fragments = outcome.TableVersion, fragments[count:]
+		version = outcome.TableVersion
 	}
 	for {
 		table, changed := j.Table()
@@ -81,6 +81,20 @@ func (j *Journal) Commit(ctx context.Context, fragments []*messages.Fragment) er
 		case <-changed:
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+	}
+}
+
+// grouped cuts fragments into groups of about some size. It yields one even if there are none.
+func grouped(fragments []*messages.Fragment, bytes int) iter.Seq[[]*messages.Fragment] {
+	return func(yield func([]*messages.Fragment) bool) {
+		for more := true; more; {
+			count := 0
+			for size := 0; count < len(fragments) && size < bytes; count++ {
+				size += fragments[count].SizeVT()
+			}
+			more = yield(fragments[:count]) && count < len(fragments)
+			fragments = fragments[count:]
 		}
 	}
 }
@@ -174,16 +188,29 @@ func (j *Journal) answer(request messages.Message) *messages.Outcome {
 	return outcome
 }
 
-func (j *Journal) apply(entry *messages.Entry) (*messages.Outcome, error) {
-	command, _ := entry.MarshalVT() // marshalling has no way to fail
-	var future raft.ApplyFuture
+// apply logs a request as entries of bounded size, and succeeds only if all have committed.
+func (j *Journal) apply(request *messages.Entry) (*messages.Outcome, error) {
+	var entries futures
 	if err := j.await(func() raft.Future {
-		future = j.raft.Apply(command, requestTimeout)
-		return future
+		for fragments := range grouped(request.Fragments, entryBytes) {
+			command, _ := (&messages.Entry{Table: request.Table, Fragments: fragments}).MarshalVT() // marshalling has no way to fail
+			entries = append(entries, j.raft.Apply(command, requestTimeout))
+		}
+		return entries
 	}); err != nil {
 		return &messages.Outcome{}, err
 	}
-	return &messages.Outcome{TableVersion: future.Response().(uint64), Index: future.Index()}, nil
+	last := entries[len(entries)-1]
+	return &messages.Outcome{TableVersion: last.Response().(uint64), Index: last.Index()}, nil
+}
+
+type futures []raft.ApplyFuture
+
+func (all futures) Error() (err error) {
+	for _, future := range all {
+		err = cmp.Or(err, future.Error())
+	}
+	return err
 }
 
 // await waits for Raft, unless the journal is closing.

@@ -110,7 +110,8 @@ func (j *Journal) open() (err error) {
 	settings.MaxAppendEntries = 16
 	settings.ShutdownOnRemove = false
 	settings.SnapshotInterval = 1000 * time.Hour // compact decides, by bytes
-	j.raft, err = raft.NewRaft(settings, j.state, cache, j.log, snapshots, replicator{j.transport, j})
+	j.log.leads = j.leads
+	j.raft, err = raft.NewRaft(settings, behindTail{j.state, &j.log.tail}, cache, j.log, snapshots, replicator{j.transport, j, &j.log.tail})
 	return err
 }
 
@@ -180,6 +181,11 @@ func (j *Journal) Load(shard uint64, each func(*messages.Fragment)) error {
 
 // Grid is the ID of the node's grid, or empty while it has none.
 func (j *Journal) Grid() string { return j.config.Endpoint.Grid() }
+
+// leads is exact on Raft's goroutine, where the reign may be out of date.
+func (j *Journal) leads() bool {
+	return j.reign.Load().leader == j.store() && j.raft.State() == raft.Leader
+}
 
 func (j *Journal) store() string { return j.config.Folder.identity.Store }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -35,6 +36,9 @@ type logStore struct {
 	// truncated is set from the removal of a conflicting tail until its replacement is stored.
 	// If that were refused, Raft would go on believing that it has the old tail.
 	truncated atomic.Bool
+	// leads is asked on Raft's goroutine. If it is nil, the log never has a tail.
+	leads func() bool
+	tail  tail
 }
 
 func openLog(dir string, log hclog.Logger) (*logStore, error) {
@@ -45,7 +49,10 @@ func openLog(dir string, log hclog.Logger) (*logStore, error) {
 	return &logStore{db: db, dir: dir}, nil
 }
 
-func (s *logStore) Close() error { return s.db.Close() }
+func (s *logStore) Close() error {
+	s.tail.await(math.MaxUint64)
+	return s.db.Close()
+}
 
 // room says so if the disk has less than that many bytes free. It is no ErrLimit, since what waits for room may still take effect.
 func (s *logStore) room(bytes int64) error {
@@ -86,7 +93,16 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 			return err
 		}
 	}
-	return batch.Commit(pebble.Sync)
+	s.tail.await(math.MaxUint64)
+	// Raft itself acts on entries of other types, without the state machine.
+	if s.leads == nil || !s.leads() || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+		return batch.Commit(pebble.Sync)
+	}
+	if err := batch.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	s.tail.begin(entries[0].Index, func() { must(s.db.LogData(nil, pebble.Sync)) })
+	return nil
 }
 
 func (s *logStore) GetLog(index uint64, entry *raft.Log) error {

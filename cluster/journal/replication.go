@@ -12,12 +12,13 @@ import (
 type replicator struct {
 	*raft.NetworkTransport
 	journal *Journal
+	tail    *tail
 }
 
 // AppendEntries keeps trying a replica that is away or has no room. If Raft saw each
 // failure it would back off for up to ten seconds, and leave the replica behind that long once it is back.
 func (r replicator) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	limitCommit(request)
+	limitCommit(request, r.tail)
 	for {
 		err := r.NetworkTransport.AppendEntries(id, to, request, response)
 		if err == nil && !response.Success && !response.NoRetryBackoff && response.Term == request.Term {
@@ -45,8 +46,9 @@ func (r replicator) pause(id raft.ServerID, term uint64) bool {
 
 // limitCommit keeps a follower from committing entries beyond those that the request proves
 // it shares with the leader. Raft's own limit is the end of the follower's log, which may be stale.
-func limitCommit(request *raft.AppendEntriesRequest) {
-	request.LeaderCommitIndex = min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries)))
+// Nor may it commit what the leader has yet to sync.
+func limitCommit(request *raft.AppendEntriesRequest, unsynced *tail) {
+	request.LeaderCommitIndex = min(unsynced.limit(request.LeaderCommitIndex), request.PrevLogEntry+uint64(len(request.Entries)))
 }
 
 func (r replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddress) (raft.AppendPipeline, error) {
@@ -54,13 +56,14 @@ func (r replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddres
 	if err != nil {
 		return nil, err
 	}
-	return newPipeline(inner), nil
+	return newPipeline(inner, r.tail), nil
 }
 
 // pipeline closes itself at the first refusal. Raft reads no answers after that, but may
 // go on sending, and would then wait for ever and never bring that replica up to date.
 type pipeline struct {
 	raft.AppendPipeline
+	tail    *tail
 	answers chan raft.AppendFuture
 	stop    context.CancelFunc
 
@@ -69,9 +72,9 @@ type pipeline struct {
 	sent      time.Time
 }
 
-func newPipeline(inner raft.AppendPipeline) *pipeline {
+func newPipeline(inner raft.AppendPipeline, unsynced *tail) *pipeline {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pipeline{AppendPipeline: inner, answers: make(chan raft.AppendFuture), stop: stop}
+	p := &pipeline{AppendPipeline: inner, tail: unsynced, answers: make(chan raft.AppendFuture), stop: stop}
 	go p.passAnswers(ctx)
 	return p
 }
@@ -96,7 +99,7 @@ func (p *pipeline) passAnswers(ctx context.Context) {
 
 // AppendEntries leaves out most requests that have no news, which Raft makes a dozen times a second. It ignores the future.
 func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
-	limitCommit(request)
+	limitCommit(request, p.tail)
 	if len(request.Entries) == 0 && request.LeaderCommitIndex == p.committed && time.Since(p.sent) < 2*leaderTimeout {
 		return nil, nil
 	}

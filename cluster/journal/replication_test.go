@@ -2,14 +2,17 @@ package journal
 
 import (
 	"io"
+	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
 // refusingFollower returns a pipeline to one, and the requests that it has got.
-func refusingFollower(t *testing.T) (raft.AppendPipeline, <-chan *raft.AppendEntriesRequest) {
+func refusingFollower(t *testing.T, unsynced *tail) (raft.AppendPipeline, <-chan *raft.AppendEntriesRequest) {
 	listen := func() *raft.NetworkTransport {
 		transport := check(raft.NewTCPTransport("127.0.0.1:0", nil, 1, time.Minute, io.Discard))
 		t.Cleanup(func() { _ = transport.Close() })
@@ -27,13 +30,13 @@ func refusingFollower(t *testing.T) (raft.AppendPipeline, <-chan *raft.AppendEnt
 			}
 		}
 	}()
-	p := check(replicator{NetworkTransport: leader}.AppendEntriesPipeline("follower", follower.LocalAddr()))
+	p := check(replicator{NetworkTransport: leader, tail: unsynced}.AppendEntriesPipeline("follower", follower.LocalAddr()))
 	t.Cleanup(func() { _ = p.Close() })
 	return p, requests
 }
 
 func TestAPipelineEndsAtARefusalThoughNobodyReadsItsAnswers(t *testing.T) {
-	p, _ := refusingFollower(t)
+	p, _ := refusingFollower(t, &tail{})
 	go func() { <-p.Consumer() }() // as Raft does
 	for range 10 {
 		if _, err := p.AppendEntries(&raft.AppendEntriesRequest{Entries: []*raft.Log{{}}}, &raft.AppendEntriesResponse{}); err != nil {
@@ -44,9 +47,54 @@ func TestAPipelineEndsAtARefusalThoughNobodyReadsItsAnswers(t *testing.T) {
 }
 
 func TestAFollowerCommitsNoFurtherThanARequestReaches(t *testing.T) {
-	p, requests := refusingFollower(t)
+	p, requests := refusingFollower(t, &tail{})
 	check(p.AppendEntries(&raft.AppendEntriesRequest{PrevLogEntry: 5, Entries: []*raft.Log{{Index: 6}}, LeaderCommitIndex: 20}, &raft.AppendEntriesResponse{}))
 	if got := (<-requests).LeaderCommitIndex; got != 6 {
 		t.Errorf("it is told to commit up to %d", got)
+	}
+}
+
+func TestNothingTakesEffectBeforeTheLeaderHasSyncedIt(t *testing.T) {
+	unsynced, disk := &tail{}, make(chan struct{})
+	unsynced.begin(6, func() { <-disk })
+	p, requests := refusingFollower(t, unsynced)
+	check(p.AppendEntries(&raft.AppendEntriesRequest{PrevLogEntry: 6, Entries: []*raft.Log{{Index: 7}}, LeaderCommitIndex: 6}, &raft.AppendEntriesResponse{}))
+	if got := (<-requests).LeaderCommitIndex; got != 5 {
+		t.Errorf("a follower is told to commit up to %d", got)
+	}
+
+	synctest.Test(t, func(t *testing.T) {
+		unsynced, disk := &tail{}, make(chan struct{})
+		unsynced.begin(6, func() { <-disk })
+		state := &raft.MockFSM{}
+		go func() {
+			for index := range uint64(2) {
+				behindTail{state, unsynced}.Apply(&raft.Log{Index: 5 + index})
+			}
+		}()
+		synctest.Wait()
+		before := len(state.Logs())
+		close(disk)
+		synctest.Wait()
+		if before != 1 || len(state.Logs()) != 2 {
+			t.Errorf("the leader has applied %d entries before its sync, and %d after", before, len(state.Logs()))
+		}
+	})
+	close(disk)
+}
+
+func TestALeadersEntryIsOnDiskOnceItsTailIsPast(t *testing.T) {
+	dir, crashed := t.TempDir(), t.TempDir()
+	log := check(openLog(dir, hclog.NewNullLogger()))
+	defer log.Close()
+	log.leads = func() bool { return true }
+	must(log.StoreLog(&raft.Log{Index: 1, Data: []byte("record")}))
+	log.tail.await(1)
+	must(os.CopyFS(crashed, os.DirFS(dir)))
+
+	survivor := check(openLog(crashed, hclog.NewNullLogger()))
+	defer survivor.Close()
+	if last := check(survivor.LastIndex()); last != 1 {
+		t.Errorf("the last entry is %d", last)
 	}
 }

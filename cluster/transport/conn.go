@@ -48,7 +48,10 @@ type Peer struct {
 // Conn is an established stream. One goroutine may read while one writes.
 type Conn struct {
 	net.Conn
-	Peer    Peer
+	Peer Peer
+	// Handshake is how long that took, which on a long link is a round trip or two.
+	Handshake time.Duration
+
 	socket  *socket
 	blocked func() bool // set only in a grid that a test can partition
 
@@ -167,6 +170,7 @@ func (e *Endpoint) Dial(ctx context.Context, address string, protocol Protocol) 
 func (e *Endpoint) handshake(
 	ctx context.Context, raw net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config,
 ) (*Conn, Protocol, error) {
+	began := time.Now()
 	keepOpen := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	s, err := newSocket(raw)
 	secure := side(s, config)
@@ -185,7 +189,7 @@ func (e *Endpoint) handshake(
 	s.established = true
 	state := secure.ConnectionState()
 	key := keys.CredentialOf(state)
-	conn := &Conn{Conn: secure, socket: s, Peer: Peer{Role: key.Role, Key: key}}
+	conn := &Conn{Conn: secure, socket: s, Peer: Peer{Role: key.Role, Key: key}, Handshake: time.Since(began)}
 	if e.Gate != nil {
 		e.Gate.Watch(conn)
 	}
