@@ -22,6 +22,7 @@ var queueType = messages.NameHash(messages.QueueShards)
 type shardOutbox struct {
 	messages.Sequence
 	shard    uint64
+	via      *shortcut // that the parts under way have taken
 	gathered []byte
 	steps    uint32
 	asks     []*ask     // in the order of their deliveries
@@ -87,30 +88,59 @@ func (s *sender) drain(bool) bool {
 		s.mu.Unlock()
 		return true
 	}
-	events, size := &messages.Events{From: s.id}, 0
-	for i, box := range s.sendable {
+	var filling []consignment
+	for _, box := range s.sendable {
 		box.listed = false
 		if len(box.Parts) == 0 && box.steps > 0 {
 			s.seal(box)
 		}
-		before := len(events.Parts)
-		events.Parts = box.Send(events.Parts, box.Last())
-		for _, part := range events.Parts[before:] {
-			size += len(part.Packed)
-			s.flying++
+		via := s.owners.shortcutTo(box.shard)
+		if via != box.via && box.UnderWay() { // they would be overtaken
+			continue
 		}
-		if size >= messageBytes || (i == len(s.sendable)-1 && size > 0) {
-			outbox, events, size = append(outbox, events), &messages.Events{From: s.id}, 0
+		box.via = via
+		at := slices.IndexFunc(filling, func(c consignment) bool { return c.via == via && c.size < messageBytes })
+		if at < 0 {
+			at, filling = len(filling), append(filling, consignment{via: via})
 		}
+		s.consign(box, &filling[at])
 	}
 	s.sendable = s.sendable[:0]
+	for _, c := range filling {
+		if len(c.parts) > 0 {
+			outbox = append(outbox, parcel{c.via, &messages.Events{From: s.from(c.via), Parts: c.parts}})
+		}
+	}
 	s.mu.Unlock()
-	if send != nil {
-		for _, m := range outbox {
-			send(m)
+	for _, p := range outbox {
+		switch {
+		case send == nil:
+		case p.via != nil:
+			p.via.send(p.message)
+		default:
+			send(p.message)
 		}
 	}
 	return true
+}
+
+// consignment is parts that leave in one message.
+type consignment struct {
+	via   *shortcut
+	parts []*messages.Part
+	size  int
+}
+
+func (s *sender) consign(box *shardOutbox, c *consignment) {
+	before := len(c.parts)
+	c.parts = box.Send(c.parts, box.Last())
+	for _, part := range c.parts[before:] {
+		c.size += len(part.Packed)
+		s.flying++
+		if c.via == nil {
+			s.noteDetour(box.shard, len(part.Packed))
+		}
+	}
 }
 
 // holdBack keeps Asks from leaving while others are about to be answered. Every node

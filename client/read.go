@@ -68,8 +68,8 @@ func (s *sender) read(ctx context.Context, t *messages.ElementType, request *mes
 	}
 	s.mu.Lock()
 	s.lastRead++
-	request.From, request.Id = s.id, s.lastRead
-	s.reads[request.Id], s.outbox = r, append(s.outbox, request)
+	request.Id, s.reads[s.lastRead] = s.lastRead, r
+	s.queueRead(request)
 	s.mu.Unlock()
 	s.batcher.Now()
 
@@ -114,6 +114,9 @@ func (s *sender) incomplete(t *messages.ElementType, r *read, cause error) error
 func (s *sender) takeReading(reading *messages.Reading) (again bool) {
 	s.mu.Lock()
 	if sub := s.subscriptions[reading.Id]; sub != nil {
+		if len(reading.Mail.GetSpans()) > 0 {
+			s.noteDetour(sub.shard, reading.Mail.SizeVT())
+		}
 		s.mu.Unlock()
 		sub.refused.Store(reading.Mail == nil)
 		if reading.Mail != nil {
@@ -147,8 +150,8 @@ func (s *sender) reissue(r *read, all bool) {
 	}
 	slices.Sort(shards)
 	if m := r.request; len(shards) > 0 {
-		s.outbox = append(s.outbox, &messages.Read{
-			From: m.From, Id: m.Id, Kind: m.Kind, Shards: slices.Compact(shards), Name: m.Name, Argument: m.Argument, Properties: m.Properties, Conversion: m.Conversion,
+		s.queueRead(&messages.Read{
+			Id: m.Id, Kind: m.Kind, Shards: slices.Compact(shards), Name: m.Name, Argument: m.Argument, Properties: m.Properties, Conversion: m.Conversion,
 		})
 	}
 }

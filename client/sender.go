@@ -38,12 +38,15 @@ type sender struct {
 	changed signal
 	trouble atomic.Pointer[trouble]
 	pending atomic.Int64 // bytes, as of the last drain or acknowledgement
+	toActor func(message any)
 	stopped chan struct{}
 
 	mu     sync.Mutex
 	send   func(messages.Message) // nil while there is no link
-	outbox []messages.Message
+	node   string                 // at the other end of that
+	outbox []parcel
 	table  *messages.Table
+	owners owners
 	// Layouts asked for, and answered.
 	asked, answered uint64
 
@@ -98,10 +101,11 @@ func (c *Client) sender() (*sender, error) {
 
 func (c *Client) startSender() *sender {
 	s := &sender{
-		id: rand.Uint64() | messages.Transient, dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
+		id: messages.ClientName(rand.Uint64() | messages.Transient), dialer: c.dialer.twin(c.log), limit: min(c.budget.limit, eventBytes),
 		shards: map[uint64]*shardOutbox{}, methods: map[*messages.Signature]checkedMethod{}, ways: map[uint32]way{},
 		reads: map[uint64]*read{}, stopped: make(chan struct{}), subscriptions: map[uint64]*subscription{}, refused: map[uint32]refusals{},
 	}
+	s.owners.linked = map[string]*peer{}
 	s.address = messages.ClientQueues + strconv.FormatUint(s.id, 36)
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.outlet = hosting.Outlet{Sender: s.id, Limit: c.limits.Payload, Deliver: s.deliver, Admit: s.admit}
@@ -153,7 +157,7 @@ func (s *sender) refresh(ctx context.Context) (table *messages.Table, err error)
 	s.mu.Lock()
 	s.asked++
 	request := s.asked
-	s.outbox = append(s.outbox, &messages.GetLayout{Request: request})
+	s.outbox = append(s.outbox, parcel{message: &messages.GetLayout{Request: request}})
 	s.mu.Unlock()
 	s.batcher.Now()
 	err = s.await(ctx, &s.changed, s.locked(func() bool {
@@ -284,7 +288,7 @@ func (s *sender) close() error {
 	}
 	linked := s.send != nil
 	if len(goodbyes.Parts) > 0 {
-		s.outbox = append(s.outbox, goodbyes)
+		s.outbox = append(s.outbox, parcel{message: goodbyes})
 	}
 	s.cancel(errClientClosed)
 	s.mu.Unlock()

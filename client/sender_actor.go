@@ -26,9 +26,7 @@ var errOutcomeUnknown = errors.New("events have waited for nearly a day, and the
 // senderActor keeps the sender's link, and passes on what comes back.
 type senderActor struct {
 	*sender
-	post    func(message any)
 	router  *actor.PID // nil while dialling
-	node    string
 	linked  time.Time
 	ticks   int
 	failure error // of the node or the link
@@ -66,13 +64,19 @@ func (a *senderActor) Receive(ctx actor.Context) {
 		a.tick()
 	case connected:
 		a.connected(ctx, m)
+	case dialled:
+		a.openShortcut(ctx, m)
 	case *actor.Terminated:
+		if a.closeShortcut(m.Who) {
+			a.resend(true)
+			return
+		}
 		a.mu.Lock()
 		a.send, a.router = nil, nil
 		a.mu.Unlock()
 		a.dial(false)
 	case *actor.Started:
-		a.post = transport.Poster(ctx)
+		a.toActor = transport.Poster(ctx)
 		a.dial(false)
 		go a.keepTime()
 	case *actor.Stopping:
@@ -83,7 +87,7 @@ func (a *senderActor) Receive(ctx actor.Context) {
 func (a *senderActor) keepTime() {
 	defer close(a.stopped)
 	for messages.Sleep(a.ctx, senderTick) {
-		a.post(senderTicked{})
+		a.toActor(senderTicked{})
 	}
 }
 
@@ -91,7 +95,7 @@ func (a *senderActor) dial(afterPause bool) {
 	go func() {
 		if a.ctx.Err() == nil && (!afterPause || messages.Sleep(a.ctx, retryPause)) {
 			l, err := a.dialer.connect(a.ctx)
-			a.post(connected{l, err})
+			a.toActor(connected{l, err})
 		}
 	}()
 }
@@ -107,14 +111,20 @@ func (a *senderActor) connected(ctx actor.Context, m connected) {
 		a.dial(true)
 		return
 	}
-	root, self, router := ctx.ActorSystem().Root, ctx.Self(), actor.NewPID(m.link.address, messages.Elements)
-	ctx.Watch(router)
+	router := actor.NewPID(m.link.address, messages.Elements)
+	send := sendTo(ctx, router)
 	a.mu.Lock()
-	a.router, a.node, a.linked = router, m.link.node, time.Now()
-	a.send = func(m messages.Message) { root.RequestWithCustomSender(router, m, self) }
-	a.outbox = append(a.outbox, &messages.GetLayout{Request: a.asked})
+	a.router, a.send, a.node, a.linked = router, send, m.link.node, time.Now()
+	a.outbox = append(a.outbox, parcel{message: &messages.GetLayout{Request: a.asked}})
 	a.mu.Unlock()
 	a.resend(true)
+}
+
+// sendTo watches a router, and lets other goroutines send to it in the actor's name.
+func sendTo(ctx actor.Context, router *actor.PID) func(messages.Message) {
+	ctx.Watch(router)
+	root, self := ctx.ActorSystem().Root, ctx.Self()
+	return func(m messages.Message) { root.RequestWithCustomSender(router, m, self) }
 }
 
 func (a *senderActor) takeLayout(m *messages.Layout) {
@@ -127,6 +137,7 @@ func (a *senderActor) takeLayout(m *messages.Layout) {
 		a.table = m.Table
 		a.dialer.endpoint.SetGrid(m.Grid)
 		a.outlet.SetTable(m.Table)
+		a.owners.follow(m.Table)
 		var addresses []string
 		for _, h := range m.Table.Hosts {
 			addresses = append(addresses, h.Address)
@@ -144,7 +155,7 @@ func (a *senderActor) resendSoon(all bool) {
 	a.resendAll = a.resendAll || all
 	if !a.resendDue {
 		a.resendDue = true
-		time.AfterFunc(messages.ResendPause, func() { a.post(resendNow{}) })
+		time.AfterFunc(messages.ResendPause, func() { a.toActor(resendNow{}) })
 	}
 }
 

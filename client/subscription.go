@@ -25,10 +25,15 @@ const (
 type subscription struct {
 	listener *Listener
 	queue    string
+	shard    uint64
 	options  listenOptions
 	id       uint64      // its name in the queue
 	request  uint64      // and in the sender
 	refused  atomic.Bool // its last Poll found no queue
+
+	via *shortcut // that its Polls take, and so its mail
+	// pausedBy is the first Poll that has wanted nothing, so that no mail is under way when it takes a shortcut.
+	pausedBy uint64
 
 	round, polls, mails uint64
 	count, bytes        int64 // sent to it in this round
@@ -54,7 +59,7 @@ type subscription struct {
 
 func newSubscription(l *Listener, queue string, options listenOptions) *subscription {
 	s := l.sender
-	sub := &subscription{listener: l, queue: queue, options: options, id: rand.Uint64(), outcomes: &messages.Poll{}}
+	sub := &subscription{listener: l, queue: queue, shard: messages.QueueShard(queue), options: options, id: rand.Uint64(), outcomes: &messages.Poll{}}
 	s.mu.Lock()
 	s.lastRead++
 	sub.request, s.subscriptions[s.lastRead] = s.lastRead, sub
@@ -109,9 +114,33 @@ func (sub *subscription) poll(asks bool) uint64 {
 		sub.unconfirmed = append(sub.unconfirmed, m)
 	}
 	s.mu.Lock()
-	s.outbox = append(s.outbox, &messages.Read{From: s.id, Id: sub.request, Kind: messages.Read_POLL, Shards: []uint64{messages.QueueShard(sub.queue)}, Poll: m})
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	sub.chooseWay(m, s.owners.shortcutTo(sub.shard))
+	read := &messages.Read{From: s.from(sub.via), Id: sub.request, Kind: messages.Read_POLL, Shards: []uint64{sub.shard}, Poll: m}
+	s.outbox = append(s.outbox, parcel{sub.via, read})
 	return sub.polls
+}
+
+// chooseWay leaves a shortcut that no longer leads to the queue. Before it takes one it
+// pauses the mail, since live messages are handled as they come and must not overtake each other.
+func (sub *subscription) chooseWay(m *messages.Poll, best *shortcut) {
+	if sub.via != best {
+		sub.via = nil
+	}
+	if sub.via != best && sub.pausedBy == 0 && sub.joined && !sub.leaving {
+		sub.pausedBy, m.Asks = m.Number, true
+	}
+	if sub.pausedBy > 0 {
+		m.Wants = nil
+	}
+}
+
+func (sub *subscription) takeShortcut() {
+	s := sub.listener.sender
+	s.mu.Lock()
+	sub.via = s.owners.shortcutTo(sub.shard)
+	s.mu.Unlock()
+	sub.newRound()
 }
 
 // newRound tells the queue all that the listener has and has done. Whatever else has been sent to it is sent again.
@@ -129,7 +158,7 @@ func (sub *subscription) newRound() {
 		m.Held = messages.AppendRange(m.Held, numbers.First, numbers.Count)
 	}
 	m.Group, m.Exclusive, m.Joined = sub.options.group, sub.options.excluding, sub.joined
-	sub.round++
+	sub.round, sub.pausedBy = sub.round+1, 0
 	sub.polls, sub.mails, sub.count, sub.bytes, sub.answered, sub.unconfirmed = 0, 0, 0, 0, 0, nil
 	sub.poll(true)
 }
@@ -223,7 +252,7 @@ var began = time.Now()
 
 func (sub *subscription) advance(m *messages.Mail) {
 	sub.mails, sub.count, sub.bytes = m.Number, m.Count, m.Bytes
-	if m.Answers > 0 {
+	if m.Answers > 0 && (sub.pausedBy == 0 || m.Answers < sub.pausedBy) {
 		sub.answered, sub.horizon = m.Answers, max(sub.horizon, m.Horizon)
 	}
 	if m.Stored > 0 {
@@ -234,7 +263,9 @@ func (sub *subscription) advance(m *messages.Mail) {
 		sub.listener.problems = append(sub.listener.problems,
 			fmt.Errorf("the listener was out of touch with queue %q for too long, and has missed what others handled meanwhile", sub.queue))
 	}
-	if m.Probes || (len(m.Spans) > 0 && sub.count >= sub.allowed && sub.wastedRoom(m.Spans)) {
+	if sub.pausedBy > 0 && m.Answers >= sub.pausedBy {
+		sub.takeShortcut()
+	} else if m.Probes || (len(m.Spans) > 0 && sub.count >= sub.allowed && sub.wastedRoom(m.Spans)) {
 		sub.poll(false)
 	}
 }

@@ -68,6 +68,9 @@ func (q *Sequence) Send(parts []*Part, limit uint64) []*Part {
 	return parts
 }
 
+// UnderWay reports whether any part has been sent and not acknowledged since the last Rewind.
+func (q *Sequence) UnderWay() bool { return q.sent > 0 }
+
 // Refuse stops sending until Rewind.
 func (q *Sequence) Refuse() { q.refused = true }
 

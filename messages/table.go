@@ -26,6 +26,13 @@ const DurableSessions = "actorgrid:sessions"
 // Transient marks the senders that are not durable shards: clients and volatile shards. No shard's ID has it.
 const Transient = 1 << 63
 
+// Direct is added to a client's name in what it sends straight to a shard's owner. That is
+// never passed on, and its answers have a way back of their own.
+const Direct = 1 << 62
+
+// ClientName is the name of the client that a message is from.
+func ClientName(from uint64) uint64 { return from &^ Direct }
+
 // ShardID joins a type and a shard's position in it.
 func ShardID(typeID uint32, index int) uint64 { return uint64(typeID)<<32 | uint64(index) }
 

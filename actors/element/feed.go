@@ -121,7 +121,7 @@ func (s *shard) subscribe(read *messages.Read, wait bool) {
 		f.note(read.Name, end, s.lane.now)
 	}
 	if read.Conversion != nil && len(reading.Value) > 0 {
-		reading.Error = s.lane.guard(identify(read.From, read.Id), func() error { return s.render(reading) })
+		reading.Error = s.lane.guard(identify(messages.ClientName(read.From), read.Id), func() error { return s.render(reading) })
 	}
 	s.lane.answer(read, []*shard{s}, reading)
 }

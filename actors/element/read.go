@@ -39,7 +39,7 @@ func (l *lane) read(m *messages.Read) {
 		return
 	}
 	reading := &messages.Reading{}
-	reading.Error = l.guard(identify(m.From, m.Id), func() error { return l.look(m, here, reading) })
+	reading.Error = l.guard(identify(messages.ClientName(m.From), m.Id), func() error { return l.look(m, here, reading) })
 	l.answer(m, here, reading)
 }
 
@@ -66,12 +66,13 @@ func (l *lane) look(m *messages.Read, shards []*shard, reading *messages.Reading
 	k, now := shards[0].kind, l.now.UnixNano()
 	switch {
 	case m.Kind == messages.Read_SETTLED:
+		client := messages.ClientName(m.From)
 		for _, s := range shards {
 			reading.Digest += identify(s.id, s.epoch)
-			if o := s.origins[m.From]; o != nil {
+			if o := s.origins[client]; o != nil {
 				reading.Count += int64(o.open)
 				reading.Digest += identify(s.id, s.epoch, o.stamp)
-				if cause := s.heldUpFor(m.From); cause != nil {
+				if cause := s.heldUpFor(client); cause != nil {
 					return cause.Err()
 				}
 			}

@@ -42,7 +42,7 @@ func ConverterOf[T any](native *codec.Codec[T]) Converter {
 func (s *Stream[E]) address(table *messages.Table, request *messages.Read, limit int64) (addressed []byte) {
 	how := request.Conversion
 	var event []byte
-	outlet := &Outlet{Sender: request.From, Limit: limit, foreign: how}
+	outlet := &Outlet{Sender: messages.ClientName(request.From), Limit: limit, foreign: how}
 	if !how.Injected {
 		outlet.turn = int(request.Id)
 	}

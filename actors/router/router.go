@@ -117,10 +117,10 @@ func (r *router) Receive(ctx actor.Context) {
 			if client {
 				r.admit(ctx, m)
 			}
-			r.routeEvents(ctx, m, client)
+			r.routeEvents(ctx, m, client && m.From&messages.Direct == 0)
 		})
 	case *messages.Read:
-		r.fromLink(ctx, m.From, func(client bool) { r.routeRead(ctx, m, client) })
+		r.fromLink(ctx, m.From, func(client bool) { r.routeRead(ctx, m, client && m.From&messages.Direct == 0) })
 	case *messages.Acks:
 		r.passBack(ctx, m.To, m)
 	case *messages.Reading:
@@ -173,10 +173,11 @@ func (r *router) fromLink(ctx actor.Context, from uint64, handle func(client boo
 
 // admit keeps a client to its own name, and refuses it while its events pile up between shards.
 func (r *router) admit(ctx actor.Context, m *messages.Events) {
+	name := messages.ClientName(m.From)
 	for _, part := range m.Parts {
-		part.Sender, part.Origin = m.From, m.From
+		part.Sender, part.Origin = name, name
 	}
-	if t, ok := r.throttled[m.From]; ok && time.Now().Before(t.until) {
+	if t, ok := r.throttled[name]; ok && time.Now().Before(t.until) {
 		r.refuse(ctx, m, t.cause)
 		m.Parts = nil
 	}
