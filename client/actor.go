@@ -191,7 +191,7 @@ func (a *clientActor) resume(ctx actor.Context, opened *messages.Opened) {
 	a.mu.Lock()
 	a.uploads = a.newDestination(generation, a.link.hostPort, min(a.generation, 1)*(a.history.Latest()+1))
 	a.send = func(m messages.Message) { root.RequestWithCustomSender(session, m, self) }
-	a.slots = int64(opened.Slots)
+	a.slots, a.stretch = int64(opened.Slots), a.link.stretch
 	if !a.ready && a.open.Service != nil {
 		a.open.Service.Version = opened.ServiceVersion
 	}

@@ -60,6 +60,7 @@ type delegate struct {
 	nodes          map[string]string // the names of those that gave results, each stored once
 	unreceipted    int64
 	slots, held    int64
+	stretch        int64 // of its link
 	done, failures int64
 }
 

@@ -23,6 +23,9 @@ const (
 	headStart  = 150 * time.Millisecond
 	retryPause = 200 * time.Millisecond
 	shunTime   = 10 * time.Second
+
+	nearHandshake = 20 * time.Millisecond
+	maxStretch    = 4
 )
 
 // dialer keeps the client's one link to the grid.
@@ -44,6 +47,8 @@ type link struct {
 	address  string // of its actors
 	hostPort string
 	node     string
+	// stretch is by how much a window must grow to fill the link. It is 1 unless the node is far away.
+	stretch int64
 }
 
 func (l link) reception() *actor.PID { return actor.NewPID(l.address, messages.Reception) }
@@ -94,7 +99,7 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 		return link{}, err
 	}
 	d.tried[hostPort] = d.tried[d.current.hostPort] + 1
-	d.current = link{address: d.network.Adopt(conn), hostPort: hostPort, node: conn.Peer.Node}
+	d.current = link{address: d.network.Adopt(conn), hostPort: hostPort, node: conn.Peer.Node, stretch: min(1+int64(conn.Handshake/nearHandshake), maxStretch)}
 	return d.current, nil
 }
 

@@ -207,12 +207,11 @@ func (st *stream) discard() {
 
 func (st *stream) openWindow() {
 	d := st.delegate
-	window := min(firstWindow+8*st.yielded, maxWindow)
 	d.mu.Lock()
-	slots := max(d.slots, d.held, 1)
+	slots, stretch := max(d.slots, d.held, 1), max(d.stretch, 1)
 	d.mu.Unlock()
 	taskBytes := st.inputSize.Load() + st.bytes/max(st.yielded, 1)
-	window = min(window, (windowBytes+slots*bytesPerSlot)/max(taskBytes, 1))
+	window := min(firstWindow+8*st.yielded, stretch*maxWindow, (stretch*windowBytes+slots*bytesPerSlot)/max(taskBytes, 1))
 	st.allowed.Store(st.yielded + max(window, windowPerSlot*slots))
 	st.room.notify()
 }

@@ -10,7 +10,7 @@ const (
 	// A slot gets this much work ahead, so that it never waits for the network.
 	// What turns out to be too much is recalled.
 	aheadTime  = 50 * time.Millisecond
-	aheadTasks = 32 << 10
+	aheadTasks = 64 << 10
 	aheadBytes = 32 << 20
 
 	messageBytes = 1 << 20

@@ -56,6 +56,7 @@ type Session struct {
 	// owed says whose results the client has yet to acknowledge, oldest first.
 	owed        []credit
 	toldHeld    uint32
+	toldAt      time.Time
 	windingDown bool
 	nextRound   time.Time // until then, events only gather
 	actions     []Action
@@ -221,8 +222,14 @@ func (s *Session) Report(node string, report *messages.Report, now time.Time) {
 		s.owed = append(s.owed, credit{host: h})
 	}
 	s.owed[len(s.owed)-1].bytes += passed
-	s.toldHeld = s.held
-	results.Held = s.toldHeld
+	s.tell(results, now)
+}
+
+// heldPause spares a client, whose session takes turns with many others, a message for each slot that comes or goes.
+const heldPause = 100 * time.Millisecond
+
+func (s *Session) tell(results *messages.Results, now time.Time) {
+	results.Held, s.toldHeld, s.toldAt = s.held, s.held, now
 	s.toClient(results)
 }
 
@@ -258,9 +265,12 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 	if !now.Before(s.nextRound) {
 		d = s.round(nodes, now)
 	}
-	if s.held != s.toldHeld {
-		s.toldHeld = s.held
-		s.toClient(&messages.Results{Held: s.held})
+	switch due := s.toldAt.Add(heldPause); {
+	case s.held == s.toldHeld:
+	case now.Before(due):
+		d.Wake = earlier(d.Wake, due)
+	default:
+		s.tell(&messages.Results{}, now)
 	}
 	d.Actions, s.actions = s.actions, s.actions[:0]
 	return d
