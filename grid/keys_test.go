@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -174,6 +176,17 @@ func TestTheNodeKeyRotatesUnderLoadWithoutAnError(t *testing.T) {
 			t.Errorf("HTTP gave %s, want %d", response.Status, want)
 		}
 	}
+	viewer := &http.Client{Jar: must(cookiejar.New(nil))}
+	expectDashboard := func(query string, want int) {
+		t.Helper()
+		response := must(viewer.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+web+"/"+query, nil))))
+		_ = response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("the dashboard gave %s, want %d", response.Status, want)
+		}
+	}
+	expectDashboard("?token="+url.QueryEscape(oldToken), http.StatusOK)
+	expectDashboard("", http.StatusOK)
 
 	var (
 		rounds atomic.Int64
@@ -219,6 +232,7 @@ func TestTheNodeKeyRotatesUnderLoadWithoutAnError(t *testing.T) {
 	h.expectExit(0, "node2", "keygen", "status", "--grid", first)
 	expectKeyRefused(t, first, oldKey, "rotation")
 	expectHTTP(oldToken, http.StatusUnauthorized)
+	expectDashboard("", http.StatusUnauthorized)
 	expectHTTP(must(keys.LoadNode(h.keys())).Token(), http.StatusOK)
 
 	// Its default data folder is found and opened again, and gossip takes it back with only the new secret.

@@ -79,3 +79,22 @@ func TestAQueueWithTooManyDeadLettersTakesNoMore(t *testing.T) {
 	testkit.Eventually(t, "the second is taken", func() bool { return c.Flush(ctx) == nil })
 	discardOne(t, c)
 }
+
+func TestEventsThatAreHeldUpFailNoDurableSession(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), newSite(t, node.Config{MaxDeadLetters: letterLimit}).client()
+	s := must(client.Open(ctx, c, sleeper, actors.None{}, client.Durable("slow")))
+	must(0, errors.Join(client.Emit(ctx, c, orders, order{Key: "k", Fail: true, Data: make([]byte, letterLimit)}), c.Settle(ctx)))
+	must(0, client.Emit(ctx, c, orders, order{Key: "k"}))
+	untilLimit(t, c.Flush)
+	must(s.Submit(ctx, 9*time.Second)) // longer than a call waits for a grid in trouble
+	must(0, s.Detach(ctx))
+	results := 0
+	for _, err := range must(client.Attach(ctx, c, sleeper, "slow")).Results(ctx) {
+		results += must(1, err)
+	}
+	if results != 1 {
+		t.Errorf("%d results", results)
+	}
+	discardOne(t, c)
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 func must[T any](v T, err error) T {
@@ -67,8 +68,9 @@ var (
 	})
 	echo        = actors.NewMethod(books, "echo", func(_ *book, _ *actors.Context, in []byte) ([]byte, error) { return in, nil })
 	sizes       = actors.NewService("sizes", func(context.Context, market) (sizer, error) { return sizer{}, nil })
+	sleeper     = actors.NewFunc("sleeper", func(ctx context.Context, d time.Duration) (bool, error) { return messages.Sleep(ctx, d), nil })
 	note        = actors.NewProcedure[[]byte]("note")
-	definitions = []actors.Definition{fill, echo, sizes, actors.NewReroute("forwarder", forwarded, orders, actors.Unchanged)}
+	definitions = []actors.Definition{fill, echo, sizes, sleeper, actors.NewReroute("forwarder", forwarded, orders, actors.Unchanged)}
 )
 
 // site is a node with all three ports.
@@ -113,7 +115,10 @@ func (s site) client() *client.Client {
 
 // dial connects with the client key.
 func (s site) dial(protocol transport.Protocol) *transport.Conn {
-	endpoint := &transport.Endpoint{Identity: must(keys.LoadClient(s.Config.Keys))}
+	return s.dialAs(&transport.Endpoint{Identity: must(keys.LoadClient(s.Config.Keys))}, protocol)
+}
+
+func (s site) dialAs(endpoint *transport.Endpoint, protocol transport.Protocol) *transport.Conn {
 	conn := must(endpoint.Dial(s.Context(), s.Config.Advertise, protocol))
 	s.Cleanup(func() { _ = conn.Close() })
 	must(0, conn.SetDeadline(time.Now().Add(time.Minute)))

@@ -1,0 +1,24 @@
+package client
+
+import (
+	"errors"
+	"maps"
+	"slices"
+)
+
+func (c *Client) linkedPeers() []*peer {
+	s := c.elements.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.owners.linked))
+}
+
+// Shortcuts counts the client's links to the owners of shards.
+func (c *Client) Shortcuts() int { return len(c.linkedPeers()) }
+
+// BreakShortcuts ends those links, as a network would that still carries the others.
+func (c *Client) BreakShortcuts() {
+	for _, p := range c.linkedPeers() {
+		c.elements.Load().dialer.network.Disconnect(p.node, errors.New("a test has broken it"))
+	}
+}
