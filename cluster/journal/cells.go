@@ -39,7 +39,7 @@ func (s *state) changeCells(batch *pebble.Batch, f *messages.Fragment) {
 		case messages.Cell_DELETE:
 			must(batch.Delete(key, nil))
 		case messages.Cell_DELETE_PREFIX:
-			must(batch.DeleteRange(key, prefixEnd(key), nil))
+			s.deleteRange(batch, key, prefixEnd(key))
 		}
 	}
 }

@@ -140,7 +140,7 @@ func (c *caller) call(j *Journal, request messages.Message) (outcome *messages.O
 		c.conn.CloseWith(r.ctx) // a frozen leader would hold the call long after it is replaced
 		c.reign = r
 	}
-	_ = c.conn.SetDeadline(time.Now().Add(requestTimeout))
+	_ = c.conn.SetDeadline(time.Now().Add(requestTimeout * time.Duration(1+request.SizeVT()/entryBytes)))
 	if err = messages.Write(c.conn, request); err == nil {
 		outcome, err = messages.Expect[*messages.Outcome](c.conn)
 	}
@@ -219,5 +219,12 @@ func (j *Journal) await(start func() raft.Future) error {
 		return raft.ErrRaftShutdown
 	}
 	defer j.applying.RUnlock()
-	return start().Error()
+	future, answer := start(), make(chan error, 1)
+	go func() { answer <- future.Error() }()
+	select {
+	case err := <-answer:
+		return err
+	case <-j.stopped:
+		return raft.ErrRaftShutdown
+	}
 }

@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"math"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
 )
 
 const (
@@ -22,17 +18,6 @@ const (
 	// After weighing the state, the journal rests for this many times as long.
 	weighingRest = 20
 )
-
-func openSnapshots(dir string, log hclog.Logger) (raft.SnapshotStore, error) {
-	// Raft leaves behind a snapshot that a crash has cut short.
-	drafts, _ := filepath.Glob(filepath.Join(dir, "snapshots", "*.tmp"))
-	for _, draft := range drafts {
-		if err := os.RemoveAll(draft); err != nil {
-			return nil, err
-		}
-	}
-	return raft.NewFileSnapshotStoreWithLogger(dir, 1, log)
-}
 
 // compact takes snapshots in proportion to what is written, so that their cost per record is bounded.
 // It also takes one when most of what is on disk has been deleted, since nothing more may be written for long.

@@ -61,12 +61,13 @@ type Journal struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	running  sync.WaitGroup
-	applying sync.RWMutex // read-locked by each wait for Raft
+	applying sync.RWMutex  // read-locked by each wait for Raft
+	stopped  chan struct{} // closed once Raft has
 }
 
 // Open reads the replica from disk. Call Run once the node has tried to join.
 func Open(config Config) (*Journal, error) {
-	j := &Journal{config: config, started: time.Now(), hostSignal: make(chan struct{}, 1)}
+	j := &Journal{config: config, started: time.Now(), hostSignal: make(chan struct{}, 1), stopped: make(chan struct{})}
 	j.ctx, j.stop = context.WithCancel(context.Background())
 	j.leader.reset()
 	j.leader.wake = make(chan struct{}, 1)
@@ -91,7 +92,7 @@ func (j *Journal) open() (err error) {
 	if j.state, err = openState(filepath.Join(j.config.Scratch, "state"), j.config.Log); err != nil {
 		return err
 	}
-	snapshots, err := openSnapshots(dir, log)
+	snapshots, err := openSnapshots(dir, j.log, log)
 	if err != nil {
 		return err
 	}
@@ -111,7 +112,8 @@ func (j *Journal) open() (err error) {
 	settings.ShutdownOnRemove = false
 	settings.SnapshotInterval = 1000 * time.Hour // compact decides, by bytes
 	j.log.leads = j.leads
-	j.raft, err = raft.NewRaft(settings, behindTail{j.state, &j.log.tail}, cache, j.log, snapshots, replicator{j.transport, j, &j.log.tail})
+	network := &replicator{NetworkTransport: j.transport, journal: j, tail: &j.log.tail, follows: j.follows}
+	j.raft, err = raft.NewRaft(settings, behindTail{j.state, &j.log.tail}, cache, j.log, snapshots, network)
 	return err
 }
 
@@ -131,6 +133,7 @@ func (j *Journal) Close() {
 			time.Sleep(time.Millisecond)
 		}
 		_ = j.raft.Shutdown().Error()
+		close(j.stopped)
 	}
 	j.running.Wait()
 	var failures error
@@ -185,6 +188,10 @@ func (j *Journal) Grid() string { return j.config.Endpoint.Grid() }
 // leads is exact on Raft's goroutine, where the reign may be out of date.
 func (j *Journal) leads() bool {
 	return j.reign.Load().leader == j.store() && j.raft.State() == raft.Leader
+}
+
+func (j *Journal) follows(term uint64) bool {
+	return j.raft.CurrentTerm() == term && j.raft.State() == raft.Follower
 }
 
 func (j *Journal) store() string { return j.config.Folder.identity.Store }

@@ -263,3 +263,13 @@ func TestANodeThatSpeaksButDoesNotFollowTheLogCountsAsStalled(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLeadIsNotHandedToAVoterThatHasFallenSilent(t *testing.T) {
+	for _, leader := range []member{{full: true}, {draining: true}} {
+		leader.store, leader.voter, leader.healthy = "a", true, true
+		members := []member{leader, {store: "b", voter: true, healthy: true, silence: time.Second}, {store: "c", voter: true}}
+		if next, _ := nextChange(members, "a", 3); next.kind == handLead {
+			t.Errorf("%+v: %v", leader, next)
+		}
+	}
+}

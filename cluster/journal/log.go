@@ -36,6 +36,8 @@ type logStore struct {
 	// truncated is set from the removal of a conflicting tail until its replacement is stored.
 	// If that were refused, Raft would go on believing that it has the old tail.
 	truncated atomic.Bool
+	// covered is the last index of the latest snapshot.
+	covered atomic.Uint64
 	// leads is asked on Raft's goroutine. If it is nil, the log never has a tail.
 	leads func() bool
 	tail  tail
@@ -77,7 +79,9 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	for _, entry := range entries {
 		size += int64(len(entry.Data))
 	}
-	if err := s.room(size); !s.truncated.Swap(false) && err != nil {
+	// A leader acts on a change of members even if that is refused.
+	ofMembers := len(entries) == 1 && entries[0].Type == raft.LogConfiguration
+	if err := s.room(size); !s.truncated.Swap(false) && !ofMembers && err != nil {
 		return err
 	}
 	batch := s.db.NewBatch()
@@ -144,8 +148,18 @@ func (s *logStore) end(seek func(*pebble.Iterator) bool) (index uint64, err erro
 	return index, entries.Close()
 }
 
+func (s *logStore) cover(index uint64) {
+	for old := s.covered.Load(); old < index && !s.covered.CompareAndSwap(old, index); {
+		old = s.covered.Load()
+	}
+}
+
+// DeleteRange removes either a head that a snapshot covers, or a tail that conflicts with the leader's.
 func (s *logStore) DeleteRange(first, last uint64) error {
-	if head, err := s.FirstIndex(); err == nil && first > head {
+	if covered := s.covered.Load(); first <= covered {
+		// After a leader's snapshot Raft deletes the whole log, yet goes on counting on the entries beyond it.
+		last = min(last, covered)
+	} else {
 		if err := s.room(reserve / 2); err != nil {
 			return err
 		}

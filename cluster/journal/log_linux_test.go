@@ -1,14 +1,16 @@
 package journal
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
+const full = "/proc" // which has no free space
+
 func TestAFullDiskRefusesATruncationButNotWhatReplacesTheTail(t *testing.T) {
-	const full = "/proc" // which has no free space
 	dir := t.TempDir()
 	log := check(openLog(dir, hclog.NewNullLogger()))
 	defer log.Close()
@@ -23,5 +25,20 @@ func TestAFullDiskRefusesATruncationButNotWhatReplacesTheTail(t *testing.T) {
 	must(log.StoreLog(&raft.Log{Index: 2}))
 	if log.StoreLog(&raft.Log{Index: 3}) == nil {
 		t.Error("it goes on storing")
+	}
+	must(log.StoreLog(&raft.Log{Index: 3, Type: raft.LogConfiguration}))
+}
+
+func TestASnapshotStopsShortOfAFullDiskAndLeavesNoFile(t *testing.T) {
+	dir, log, snapshots := newLogWithSnapshots(t)
+	sink := beginSnapshot(snapshots, 3, 1)
+	check(sink.Write(make([]byte, entryBytes)))
+	log.dir = full
+	if _, err := sink.Write(make([]byte, 2*entryBytes)); err == nil {
+		t.Error("it goes on writing")
+	}
+	must(sink.Cancel())
+	if left := check(filepath.Glob(filepath.Join(dir, "snapshots", "*"))); len(left) > 0 {
+		t.Errorf("%q are left", left)
 	}
 }

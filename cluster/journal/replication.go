@@ -2,23 +2,43 @@ package journal
 
 import (
 	"context"
+	"errors"
+	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 )
 
-// replicator is the leader's side of Raft's transport. It steers round three traps in hashicorp/raft 1.7.
+// replicator is Raft's transport. It steers round traps in hashicorp/raft 1.7.
 type replicator struct {
 	*raft.NetworkTransport
 	journal *Journal
 	tail    *tail
+	follows func(term uint64) bool
+	// installed has the last index of the snapshot that each replica has taken from this node.
+	installed sync.Map
+}
+
+var errNotFollowing = errors.New("the replica does not follow in that term yet")
+
+// SetHeartbeatHandler lets only those heartbeats bypass Raft's main loop that change nothing. One that raised the term
+// beside it could have a deposed leader log an entry in its successor's term, which would then pass for the successor's own.
+func (r *replicator) SetHeartbeatHandler(handle func(raft.RPC)) {
+	r.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) {
+		if r.follows(rpc.Command.(*raft.AppendEntriesRequest).Term) {
+			handle(rpc)
+		} else { // the leader's next entries go to the main loop
+			rpc.Respond(&raft.AppendEntriesResponse{}, errNotFollowing)
+		}
+	})
 }
 
 // AppendEntries keeps trying a replica that is away or has no room. If Raft saw each
 // failure it would back off for up to ten seconds, and leave the replica behind that long once it is back.
-func (r replicator) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	limitCommit(request, r.tail)
+func (r *replicator) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	r.amend(id, request)
 	for {
 		err := r.NetworkTransport.AppendEntries(id, to, request, response)
 		if err == nil && !response.Success && !response.NoRetryBackoff && response.Term == request.Term {
@@ -31,7 +51,7 @@ func (r replicator) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 }
 
 // pause reports whether this node still leads the replica afterwards.
-func (r replicator) pause(id raft.ServerID, term uint64) bool {
+func (r *replicator) pause(id raft.ServerID, term uint64) bool {
 	current := r.journal.reign.Load()
 	if current.leader != r.journal.store() {
 		return false
@@ -44,26 +64,40 @@ func (r replicator) pause(id raft.ServerID, term uint64) bool {
 	return r.journal.raft.CurrentTerm() == term && slices.ContainsFunc(r.journal.servers(), func(s raft.Server) bool { return s.ID == id })
 }
 
-// limitCommit keeps a follower from committing entries beyond those that the request proves
-// it shares with the leader. Raft's own limit is the end of the follower's log, which may be stale.
-// Nor may it commit what the leader has yet to sync.
-func limitCommit(request *raft.AppendEntriesRequest, unsynced *tail) {
-	request.LeaderCommitIndex = min(unsynced.limit(request.LeaderCommitIndex), request.PrevLogEntry+uint64(len(request.Entries)))
+func (r *replicator) amend(id raft.ServerID, request *raft.AppendEntriesRequest) {
+	// A follower may commit only what the leader has synced and the request proves that
+	// they share. Raft's own limit is the end of the follower's log, which may be stale.
+	request.LeaderCommitIndex = min(r.tail.limit(request.LeaderCommitIndex), request.PrevLogEntry+uint64(len(request.Entries)))
+
+	// A follower with entries beyond its snapshot would look for the snapshot's last in its log, and refuse for ever.
+	if installed, _ := r.installed.Load(id); installed == request.PrevLogEntry {
+		request.PrevLogEntry, request.PrevLogTerm = 0, 0
+	}
 }
 
-func (r replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddress) (raft.AppendPipeline, error) {
+func (r *replicator) InstallSnapshot(
+	id raft.ServerID, to raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader,
+) error {
+	err := r.NetworkTransport.InstallSnapshot(id, to, request, response, data)
+	if err == nil && response.Success {
+		r.installed.Store(id, request.LastLogIndex)
+	}
+	return err
+}
+
+func (r *replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddress) (raft.AppendPipeline, error) {
 	inner, err := r.NetworkTransport.AppendEntriesPipeline(id, to)
 	if err != nil {
 		return nil, err
 	}
-	return newPipeline(inner, r.tail), nil
+	return newPipeline(inner, func(request *raft.AppendEntriesRequest) { r.amend(id, request) }), nil
 }
 
 // pipeline closes itself at the first refusal. Raft reads no answers after that, but may
 // go on sending, and would then wait for ever and never bring that replica up to date.
 type pipeline struct {
 	raft.AppendPipeline
-	tail    *tail
+	amend   func(*raft.AppendEntriesRequest)
 	answers chan raft.AppendFuture
 	stop    context.CancelFunc
 
@@ -72,9 +106,9 @@ type pipeline struct {
 	sent      time.Time
 }
 
-func newPipeline(inner raft.AppendPipeline, unsynced *tail) *pipeline {
+func newPipeline(inner raft.AppendPipeline, amend func(*raft.AppendEntriesRequest)) *pipeline {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pipeline{AppendPipeline: inner, tail: unsynced, answers: make(chan raft.AppendFuture), stop: stop}
+	p := &pipeline{AppendPipeline: inner, amend: amend, answers: make(chan raft.AppendFuture), stop: stop}
 	go p.passAnswers(ctx)
 	return p
 }
@@ -99,7 +133,7 @@ func (p *pipeline) passAnswers(ctx context.Context) {
 
 // AppendEntries leaves out most requests that have no news, which Raft makes a dozen times a second. It ignores the future.
 func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
-	limitCommit(request, p.tail)
+	p.amend(request)
 	if len(request.Entries) == 0 && request.LeaderCommitIndex == p.committed && time.Since(p.sent) < 2*leaderTimeout {
 		return nil, nil
 	}

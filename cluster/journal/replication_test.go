@@ -11,14 +11,15 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+func listen(t *testing.T) *raft.NetworkTransport {
+	transport := check(raft.NewTCPTransport("127.0.0.1:0", nil, 1, time.Minute, io.Discard))
+	t.Cleanup(func() { _ = transport.Close() })
+	return transport
+}
+
 // refusingFollower returns a pipeline to one, and the requests that it has got.
 func refusingFollower(t *testing.T, unsynced *tail) (raft.AppendPipeline, <-chan *raft.AppendEntriesRequest) {
-	listen := func() *raft.NetworkTransport {
-		transport := check(raft.NewTCPTransport("127.0.0.1:0", nil, 1, time.Minute, io.Discard))
-		t.Cleanup(func() { _ = transport.Close() })
-		return transport
-	}
-	leader, follower, requests := listen(), listen(), make(chan *raft.AppendEntriesRequest, 100)
+	leader, follower, requests := listen(t), listen(t), make(chan *raft.AppendEntriesRequest, 100)
 	go func() {
 		for {
 			select {
@@ -30,7 +31,7 @@ func refusingFollower(t *testing.T, unsynced *tail) (raft.AppendPipeline, <-chan
 			}
 		}
 	}()
-	p := check(replicator{NetworkTransport: leader, tail: unsynced}.AppendEntriesPipeline("follower", follower.LocalAddr()))
+	p := check((&replicator{NetworkTransport: leader, tail: unsynced}).AppendEntriesPipeline("follower", follower.LocalAddr()))
 	t.Cleanup(func() { _ = p.Close() })
 	return p, requests
 }
@@ -96,5 +97,27 @@ func TestALeadersEntryIsOnDiskOnceItsTailIsPast(t *testing.T) {
 	defer survivor.Close()
 	if last := check(survivor.LastIndex()); last != 1 {
 		t.Errorf("the last entry is %d", last)
+	}
+}
+
+func TestAFollowerIsNotAskedForTheLastEntryOfTheSnapshotThatItHasTaken(t *testing.T) {
+	r := &replicator{tail: &tail{}}
+	r.installed.Store(raft.ServerID("follower"), uint64(5))
+	for id, want := range map[raft.ServerID]uint64{"follower": 0, "other": 5} {
+		request := &raft.AppendEntriesRequest{PrevLogEntry: 5, PrevLogTerm: 1, Entries: []*raft.Log{{Index: 6}}, LeaderCommitIndex: 9}
+		if r.amend(id, request); request.PrevLogEntry != want || request.LeaderCommitIndex != 6 {
+			t.Errorf("%s is sent %+v", id, request)
+		}
+	}
+}
+
+func TestAHeartbeatOfAnotherTermDoesNotBypassTheMainLoop(t *testing.T) {
+	leader, follower := listen(t), &replicator{NetworkTransport: listen(t), follows: func(term uint64) bool { return term == 1 }}
+	follower.SetHeartbeatHandler(func(rpc raft.RPC) { rpc.Respond(&raft.AppendEntriesResponse{Success: true}, nil) })
+	for term, handled := range map[uint64]bool{1: true, 2: false} {
+		heartbeat, response := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("leader")}, Term: term}, &raft.AppendEntriesResponse{}
+		if err := leader.AppendEntries("follower", follower.LocalAddr(), heartbeat, response); response.Success != handled || (err == nil) != handled {
+			t.Errorf("term %d: %+v, %v", term, response, err)
+		}
 	}
 }

@@ -34,7 +34,7 @@ func Restore(dir, keys string, backup io.Reader, revoke func([]string) error) (e
 	if err != nil {
 		return err
 	}
-	snapshots, err := openSnapshots(draft, hclog.NewNullLogger())
+	snapshots, err := openSnapshotFiles(draft, hclog.NewNullLogger())
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func Recover(folder *Folder, scratch string, dry bool) (reach Reach, err error) 
 		return reach, err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
-	snapshots, err := openSnapshots(folder.dir, quiet)
+	snapshots, err := openSnapshots(folder.dir, log, quiet)
 	if err == nil {
 		reach, err = reachOf(log, snapshots)
 	}

@@ -85,6 +85,7 @@ func (s *state) Restore(source io.ReadCloser) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.heads)
+	clear(s.freed)
 	if err := s.db.DeleteRange(position{}.key(0), lastPosition.key(math.MaxUint64), pebble.NoSync); err != nil {
 		return err
 	}

@@ -36,6 +36,9 @@ type state struct {
 	// These belong to Raft's goroutine.
 	shards messages.Index
 	heads  map[uint64]position // the last fragment of each shard
+	// freed is how far each shard's fragments are known to be deleted, so that the ranges need not overlap.
+	freed  map[uint64]position
+	ranges int // deleted since the last flush for that reason
 }
 
 type published struct {
@@ -57,7 +60,7 @@ func openState(dir string, log hclog.Logger) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &state{db: db, heads: map[uint64]position{}}
+	s := &state{db: db, heads: map[uint64]position{}, freed: map[uint64]position{}}
 	s.publish(&messages.Table{})
 	return s, nil
 }
@@ -135,9 +138,24 @@ func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool)
 	}
 	s.put(batch, f)
 	if f.KeepFrom > 0 {
-		must(batch.DeleteRange(position{}.key(f.Shard), position{f.Epoch, f.KeepFrom}.key(f.Shard), nil))
+		if from, to := s.freed[f.Shard], (position{f.Epoch, f.KeepFrom}); from.epoch < to.epoch || from.number < to.number {
+			s.deleteRange(batch, from.key(f.Shard), to.key(f.Shard))
+			s.freed[f.Shard] = to
+		}
 	}
 	return true
+}
+
+// maxRanges may be deleted between flushes. After each, Pebble's next read sorts all those that it has in memory.
+const maxRanges = 2000
+
+func (s *state) deleteRange(batch *pebble.Batch, from, to []byte) {
+	must(batch.DeleteRange(from, to, nil))
+	if s.ranges++; s.ranges == maxRanges {
+		s.ranges = 0
+		_, err := s.db.AsyncFlush()
+		must(err)
+	}
 }
 
 func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
@@ -163,7 +181,7 @@ func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
 		for id, shard := range t.All() {
 			if _, stored := s.heads[id]; stored && wasVolatile && shard.Epoch != s.shards.Shard(id).GetEpoch() {
 				delete(s.heads, id)
-				must(batch.DeleteRange(position{}.key(id), lastPosition.key(id), nil))
+				s.deleteRange(batch, position{}.key(id), lastPosition.key(id))
 			}
 		}
 	}

@@ -24,6 +24,9 @@ type member struct {
 	silence  time.Duration
 }
 
+// prompt is required of an heir. A second attempt to hand the lead to one that is frozen would block Raft until it thaws.
+func (m member) prompt() bool { return m.silence < shortSilence }
+
 type change struct{ kind, store string }
 
 const (
@@ -41,7 +44,7 @@ func votersFor(nodes, wanted int) int { return max(min(nodes-1+nodes%2, wanted),
 // nextChange adds a voter before it takes one away, so that the quorum never rests on fewer living nodes.
 func nextChange(members []member, self string, wanted int) (change, bool) {
 	leaderFull := slices.ContainsFunc(members, func(m member) bool { return m.store == self && m.full })
-	heir := slices.IndexFunc(members, func(m member) bool { return m.voter && m.healthy && !m.draining && !m.full })
+	heir := slices.IndexFunc(members, func(m member) bool { return m.voter && m.healthy && !m.draining && !m.full && m.prompt() })
 	if leaderFull && heir >= 0 { // or it would refuse the whole grid's writes
 		return change{handLead, members[heir].store}, true
 	}
@@ -94,7 +97,9 @@ func relieve(members []member, self string) (change, bool) {
 		case m.voter && m.draining && m.healthy:
 			leaving, leaderLeaves = m.store, leaderLeaves || m.store == self
 		case m.voter && m.healthy:
-			staying, heir = staying+1, m.store
+			if staying++; m.prompt() {
+				heir = m.store
+			}
 		case m.voter && m.behind && m.draining:
 			return change{waitFor, m.store}, true
 		case m.voter && m.behind:
@@ -110,8 +115,10 @@ func relieve(members []member, self string) (change, bool) {
 		return change{waitFor, behind}, true
 	case leaving == "" || (staying == 0 && spare == ""):
 		return change{}, false
-	case leaderLeaves && staying > 0:
+	case leaderLeaves && heir != "":
 		return change{handLead, heir}, true
+	case leaderLeaves && staying > 0:
+		return change{kind: waitFor}, true
 	case spare != "" && (voters%2 == 1 || staying == 0):
 		return change{promote, spare}, true
 	case staying < quorum && absent != "":
