@@ -115,14 +115,21 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 			_ = s.close()
 		}()
 	}
+	var refusals error
 	for _, letter := range letters {
 		if letter.shard == 0 {
-			return fmt.Errorf("dead letter %q did not come from DeadLetters", letter.ID)
+			refusals = cmp.Or(refusals, fmt.Errorf("dead letter %q did not come from DeadLetters", letter.ID))
+			continue
 		}
 		kind := kind
 		if letter.injected != nil && kind == messages.Replay {
-			if err := c.injectAgain(ctx, s, letter); err != nil {
+			refusal, err := c.injectAgain(ctx, s, letter)
+			if err != nil {
 				return fmt.Errorf("dead letter %q: %w", letter.ID, err)
+			}
+			if refusal != nil { // it stays, and holds up no other
+				refusals = cmp.Or(refusals, fmt.Errorf("dead letter %q: %w", letter.ID, refusal))
+				continue
 			}
 			kind = messages.Discard
 		}
@@ -133,14 +140,17 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 			return err
 		}
 	}
-	return s.flush(ctx)
+	return cmp.Or(s.flush(ctx), refusals)
 }
 
 // injectAgain returns once the event has taken effect, so that its letter is not deleted sooner.
-func (c *Client) injectAgain(ctx context.Context, s *sender, letter DeadLetter) error {
-	e := &emission{sender: s, limit: c.limits.Payload, injected: true, reject: func(_ int, cause error) error { return cause }}
+func (c *Client) injectAgain(ctx context.Context, s *sender, letter DeadLetter) (refusal, err error) {
+	e := &emission{sender: s, limit: c.limits.Payload, injected: true, reject: func(_ int, cause error) error {
+		refusal = cause
+		return nil
+	}}
 	if err := e.run(ctx, 1, func(int) Injected { return Injected{Stream: letter.Stream, JSON: letter.injected} }); err != nil {
-		return err
+		return nil, err
 	}
-	return s.flush(ctx)
+	return refusal, s.flush(ctx)
 }

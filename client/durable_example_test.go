@@ -46,3 +46,22 @@ func ExampleDurable() {
 	// <nil>
 	// 45 <nil>
 }
+
+func ExampleClient_ResultsJSON() {
+	ctx := context.Background()
+	c := must(grid.Local(ctx, Converter))
+	defer c.Close()
+	s := must(client.Open(ctx, c, Converter, 1.5, client.Durable("nightly")))
+	must(s.Submit(ctx, 10))
+	must(0, s.Flush(ctx))
+
+	for r, err := range c.ResultsJSON(ctx, "nightly") { // any client may look
+		fmt.Println(string(r.Value), err)
+	}
+	fmt.Println(must(c.FindSession(ctx, "nightly")).Service == Converter.Name())
+	fmt.Println(s.Abort(ctx)) // which discards the result too
+	// Output:
+	// 15 <nil>
+	// true
+	// <nil>
+}

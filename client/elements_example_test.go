@@ -124,3 +124,19 @@ func ExampleClient_EmitJSON() {
 	// 2 <nil>
 	// 3
 }
+
+func ExampleClient_SubscribeJSON() {
+	type quote struct{ Price float64 }
+	raw, published := actors.NewStream[quote]("raw"), actors.NewStream[quote]("quotes").Class("com.example.Quote").Public()
+	ctx := context.Background()
+	c := must(grid.Local(ctx, actors.NewReroute("publisher", raw, published, actors.Unchanged)))
+	defer c.Close()
+
+	quotes := must(c.SubscribeJSON(ctx, "quotes"))
+	must(0, client.Emit(ctx, c, raw, quote{9.5}))
+	for text, err := range quotes {
+		fmt.Println(string(text), err)
+		break
+	}
+	// Output: {"Price":9.5} <nil>
+}

@@ -172,3 +172,22 @@ func ExampleSession_Queues() {
 	must(l.Wait(ctx, client.Filter{Flags: actors.Response}, time.Minute))
 	// Output: completed with 1 done
 }
+
+func ExampleListener_Missed() {
+	ctx := context.Background()
+	c := must(grid.Local(ctx))
+	defer c.Close()
+	l := c.Listener(actors.Fallback(func(_ context.Context, m actors.Message) error {
+		var goods string
+		err := m.Decode(&goods)
+		fmt.Println(m.Procedure, goods)
+		return err
+	}))
+	must(0, l.Listen(ctx, "ticker"))
+	must(0, client.Post(ctx, c, actors.Address{Queue: "ticker"}, Ship, "tea", actors.Live))
+	must(l.Wait(ctx, client.Filter{}, time.Minute))
+	fmt.Println(l.Missed(), "missed")
+	// Output:
+	// ship tea
+	// 0 missed
+}

@@ -113,7 +113,10 @@ func (s *sender) incomplete(t *messages.ElementType, r *read, cause error) error
 // takeReading reports whether some shards must be asked again.
 func (s *sender) takeReading(reading *messages.Reading) (again bool) {
 	s.mu.Lock()
-	if sub := s.subscriptions[reading.Id]; sub != nil {
+	if sub := s.subscriptions[reading.Id&^parting]; sub != nil {
+		if reading.Id&parting != 0 && reading.Mail == nil {
+			sub.parted.Store(true)
+		}
 		if len(reading.Mail.GetSpans()) > 0 {
 			s.noteDetour(sub.shard, reading.Mail.SizeVT())
 		}

@@ -23,7 +23,10 @@ const (
 
 // shortcut is a link to the node that owns some busy shards. It spares their traffic the hop through
 // the sender's own node, which still gives the layout and takes whatever has no shortcut.
-type shortcut struct{ send func(messages.Message) }
+type shortcut struct {
+	send   func(messages.Message)
+	broken bool
+}
 
 // peer is a node that has shards.
 type peer struct {
@@ -101,7 +104,7 @@ func (a *senderActor) openShortcut(ctx actor.Context, m dialled) {
 		_ = m.conn.Close()
 	default:
 		router = actor.NewPID(a.dialer.network.Adopt(m.conn), messages.Elements)
-		opened = &shortcut{sendTo(ctx, router)}
+		opened = &shortcut{send: sendTo(ctx, router)}
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -117,6 +120,7 @@ func (s *sender) closeShortcut(router *actor.PID) bool {
 	defer s.mu.Unlock()
 	to := s.owners.linked[router.Address]
 	if to != nil {
+		to.shortcut.broken = true
 		to.shortcut, to.dialled = nil, time.Now()
 		delete(s.owners.linked, router.Address)
 	}

@@ -113,6 +113,8 @@ func TestMessagesKeepTheirOrderWhenAListenerTakesAShortcut(t *testing.T) {
 			for range 10 {
 				post()
 			}
+			g.Add() // which moves some of the queues
+			post()
 			if flags != actors.Live { // a broken link may lose those
 				poster.BreakShortcuts()
 				c.BreakShortcuts()

@@ -31,9 +31,7 @@ type subscription struct {
 	request  uint64      // and in the sender
 	refused  atomic.Bool // its last Poll found no queue
 
-	via *shortcut // that its Polls take, and so its mail
-	// pausedBy is the first Poll that has wanted nothing, so that no mail is under way when it takes a shortcut.
-	pausedBy uint64
+	mailWay
 
 	round, polls, mails uint64
 	count, bytes        int64 // sent to it in this round
@@ -115,32 +113,10 @@ func (sub *subscription) poll(asks bool) uint64 {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sub.chooseWay(m, s.owners.shortcutTo(sub.shard))
-	read := &messages.Read{From: s.from(sub.via), Id: sub.request, Kind: messages.Read_POLL, Shards: []uint64{sub.shard}, Poll: m}
+	read := &messages.Read{Id: sub.request, Kind: messages.Read_POLL, Shards: []uint64{sub.shard}, Poll: m}
+	sub.chooseWay(read)
 	s.outbox = append(s.outbox, parcel{sub.via, read})
 	return sub.polls
-}
-
-// chooseWay leaves a shortcut that no longer leads to the queue. Before it takes one it
-// pauses the mail, since live messages are handled as they come and must not overtake each other.
-func (sub *subscription) chooseWay(m *messages.Poll, best *shortcut) {
-	if sub.via != best {
-		sub.via = nil
-	}
-	if sub.via != best && sub.pausedBy == 0 && sub.joined && !sub.leaving {
-		sub.pausedBy, m.Asks = m.Number, true
-	}
-	if sub.pausedBy > 0 {
-		m.Wants = nil
-	}
-}
-
-func (sub *subscription) takeShortcut() {
-	s := sub.listener.sender
-	s.mu.Lock()
-	sub.via = s.owners.shortcutTo(sub.shard)
-	s.mu.Unlock()
-	sub.newRound()
 }
 
 // newRound tells the queue all that the listener has and has done. Whatever else has been sent to it is sent again.

@@ -33,11 +33,20 @@ func (l *lane) receive(from uint64, part *messages.Part) {
 		l.acknowledge(from, messages.Refusal(part))
 	case s == nil:
 	case len(s.inbox) == 0 && l.batch.call.Now.Before(l.sliceEnd) && s.receive(from, part):
-	case !slices.ContainsFunc(s.inbox, func(a arrival) bool { return a.part.Sender == part.Sender && a.part.Number == part.Number }):
-		s.inbox = append(s.inbox, arrival{from, part})
-		if len(s.inbox) == 1 {
-			l.waiting = append(l.waiting, s)
-		}
+	default:
+		s.await(from, part)
+	}
+}
+
+// await keeps a part for the shard's turn.
+func (s *shard) await(from uint64, part *messages.Part) {
+	if at := slices.IndexFunc(s.inbox, func(a arrival) bool { return a.part.Sender == part.Sender && a.part.Number == part.Number }); at >= 0 {
+		s.inbox[at].from = from // the way that the first copy came may have broken
+		return
+	}
+	s.inbox = append(s.inbox, arrival{from, part})
+	if len(s.inbox) == 1 {
+		s.lane.waiting = append(s.lane.waiting, s)
 	}
 }
 
