@@ -61,3 +61,20 @@ func ExampleStart() {
 	// HELLO <nil>
 	// <nil> <nil> <nil>
 }
+
+func ExampleNode_HTTP() {
+	keys, err := os.MkdirTemp("", "keys")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(keys)
+	n, err := grid.Start(context.Background(), grid.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", S4: "127.0.0.1:0", Keys: keys}, shout)
+	if err != nil {
+		panic(err)
+	}
+	defer n.Close()
+
+	address, token := n.HTTP() // requests have the header "Authorization: Bearer " + token
+	fmt.Println(n.Dashboard() == "http://"+address+"/?token="+token, n.S4() != "")
+	// Output: true true
+}

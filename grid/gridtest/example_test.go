@@ -28,6 +28,7 @@ func ExampleNew() {
 		g.Heal()
 		g.Kill(0) // the session's own node
 		fmt.Println(s.Call(t.Context(), 2))
+		g.Restart(0)
 	})
 	// Output:
 	// 2 <nil>

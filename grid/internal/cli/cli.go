@@ -1,5 +1,5 @@
-// Package cli is the command line of every node program. Apart from node and
-// keygen, its commands use only what package client offers to anyone.
+// Package cli is the command line of every node program. Apart from those that
+// need the node key or a data folder, its commands use only what package client offers to anyone.
 package cli
 
 import (

@@ -65,6 +65,12 @@ func addSessionFlags(cmd *cobra.Command) func() []client.SessionOption {
 	timeout := flags.Duration("timeout", 0, "of each attempt of a task (default: none)")
 	retries := flags.Int("retries", 0, "of a task that returns an error or times out")
 	stragglers := flags.Bool("rerun-stragglers", false, "run the slowest last tasks on a second node too")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *weight < 1 || *timeout < 0 || *retries < 0 || *preempt < 0 {
+			return errors.New("--weight must be positive, and --timeout, --retries and --preempt must not be negative")
+		}
+		return nil
+	}
 	return func() []client.SessionOption {
 		opts := []client.SessionOption{
 			client.Priority(*priority), client.Weight(*weight), client.Require(*labels...), client.Timeout(*timeout), client.Retries(*retries),

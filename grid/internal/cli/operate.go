@@ -99,6 +99,7 @@ func restoreCommand(keysDir *string) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	data := cmd.Flags().String("data", "", "the new node's `folder`")
+	_ = cmd.MarkFlagRequired("data") // it fails only for a flag that does not exist
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		dieOfSignals()
 		backup := os.Stdin
@@ -126,6 +127,7 @@ func recoverCommand(keysDir *string) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	data := cmd.Flags().String("data", "", "the survivor's `folder`")
+	_ = cmd.MarkFlagRequired("data") // as above
 	dry := cmd.Flags().Bool("dry-run", false, "only show how far its log goes")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dieOfSignals()

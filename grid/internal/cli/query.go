@@ -35,6 +35,9 @@ func queryCommand(keysDir *string) *cobra.Command {
 		var text strings.Builder
 		text.WriteString("NODE\tPROPERTY\tVALUE\n")
 		for _, answer := range answers {
+			if answer.Missing {
+				failure = fmt.Errorf("%s %q: %w", pe, *key, client.ErrNotFound)
+			}
 			for _, name := range properties {
 				value := string(answer.Values[name])
 				if cause, failed := answer.Errors[name]; failed {

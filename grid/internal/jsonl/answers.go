@@ -13,6 +13,8 @@ type Answer struct {
 	Node   string                     `json:"node"`
 	Values map[string]json.RawMessage `json:"values"`
 	Errors map[string]string          `json:"errors"`
+	// Missing says that there is no such PE, as its errors do too.
+	Missing bool `json:"-"`
 }
 
 // Query asks one PE, or without a key the prototypes. With an error it still returns the answers that have come.
@@ -30,7 +32,7 @@ func Query(ctx context.Context, c *client.Client, pe string, key *string, proper
 
 func encodeAnswers(answers []client.Answer, properties []string) (encoded []Answer) {
 	for _, answer := range answers {
-		entry := Answer{Node: answer.Node, Values: map[string]json.RawMessage{}, Errors: map[string]string{}}
+		entry := Answer{Node: answer.Node, Missing: answer.Missing, Values: map[string]json.RawMessage{}, Errors: map[string]string{}}
 		for _, name := range properties {
 			value, err := json.Marshal(answer.Values[name])
 			if err = errors.Join(answer.Errors[name], err); err != nil {

@@ -120,7 +120,7 @@ func (n *Node) serveFronts(ctx context.Context, address, scratch string, identit
 		}
 		f.web = web.Serve(f.httpSocket, web.Config{
 			Token: c.HTTPToken, Keys: rotating, TLS: f.httpTLS, Clients: f.clients, Scratch: scratch, Log: c.Logger,
-			Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData}, Vet: n.sessions.Vet,
+			Limits: &messages.Limits{Payload: c.MaxPayload, CommonData: c.MaxCommonData}, Memory: c.MaxMemory, Vet: n.sessions.Vet,
 
 			Monitor:  n.monitor,
 			Draining: n.Draining,

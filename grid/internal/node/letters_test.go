@@ -98,3 +98,19 @@ func TestEventsThatAreHeldUpFailNoDurableSession(t *testing.T) {
 	}
 	discardOne(t, c)
 }
+
+func TestALetterThatCannotBeInjectedHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), newSite(t, node.Config{}).client()
+	for _, text := range []string{`{"Key":"k"}`, `{`, `{"Key":"k"}`} {
+		must(0, errors.Join(c.Reject(ctx, client.Injected{Stream: "orders", JSON: []byte(text)}, errors.New("too early")), c.Flush(ctx)))
+	}
+	letters, _, err := c.DeadLetters(ctx)
+	if must(0, err); c.Replay(ctx, letters...) == nil {
+		t.Error("the replay has succeeded")
+	}
+	if got := must(client.Ask(ctx, c, fill, "k", 0)); got != 2 {
+		t.Errorf("%d of 2 have taken effect", got)
+	}
+	discardOne(t, c)
+}

@@ -98,7 +98,12 @@ func (a *Adapter) runFeed(ctx context.Context, f *feed, stream, class string) {
 		}
 	}
 	if ctx.Err() == nil {
-		a.log.Warn("S4 clients may have missed events", "stream", stream, "error", err)
+		a.log.Warn("the S4 clients that read a stream are sent nothing more, since they may have missed events", "stream", stream, "error", err)
+		for _, s := range a.current() {
+			if s.reads(stream) {
+				s.out.end()
+			}
+		}
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

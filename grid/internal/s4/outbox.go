@@ -77,12 +77,17 @@ func (o *outbox) run() {
 	}
 }
 
-// finish writes what is left, and lets the client see the end.
-func (o *outbox) finish(ctx context.Context) {
+// end has what is left written, and lets the client see the end.
+func (o *outbox) end() {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.ending = true
 	o.wake()
-	o.mu.Unlock()
+}
+
+// finish is end that waits for that, briefly.
+func (o *outbox) finish(ctx context.Context) {
+	o.end()
 	select {
 	case <-o.closed:
 	case <-time.After(partingTime):

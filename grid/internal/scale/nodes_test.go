@@ -70,7 +70,7 @@ func (h *hosts) work(c *client.Client, nodes, round int) {
 func (h *hosts) idleCost(c *client.Client) (cost idleCost) {
 	const rest = 5 * time.Second
 	leader := must(c.Status(h.Context())).Leader
-	time.Sleep(time.Second)
+	time.Sleep(11 * time.Second) // within ten, shards write down what has been acknowledged
 	before, began := h.measure(), time.Now()
 	time.Sleep(rest)
 	seconds, after := time.Since(began).Seconds(), h.measure()

@@ -21,8 +21,15 @@ type bound struct {
 
 var noValue bound
 
-func (s *Server) payload() bound    { return bound{s.config.Limits.Payload, "--max-payload"} }
-func (s *Server) commonData() bound { return bound{s.config.Limits.CommonData, "--max-common-data"} }
+func (s *Server) payload() bound { return bound{s.config.Limits.Payload, "--max-payload"} }
+
+// commonData is also bound by memory, since the node itself holds several copies of a body.
+func (s *Server) commonData() bound {
+	if share := s.config.Memory / 16; share > 0 && share < s.config.Limits.CommonData {
+		return bound{share, "--max-memory, of which common data over HTTP may take a sixteenth"}
+	}
+	return bound{s.config.Limits.CommonData, "--max-common-data"}
+}
 
 // text is the most that a value within the bound can take, which UTF-16 doubles.
 func (b bound) text() int64 { return 2*min(b.bytes, 1<<60) + slack }

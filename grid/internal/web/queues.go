@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
@@ -75,7 +76,9 @@ func (s *Server) post(x *exchange) error {
 // listener hands out messages in batches. A batch counts as handled when the next request confirms it, since a response may be lost.
 type listener struct {
 	*client.Listener
-	turn chan struct{} // guards the rest
+	// endWait ends the wait of the request that has the turn, if any.
+	endWait atomic.Pointer[context.CancelFunc]
+	turn    chan struct{} // guards the rest
 
 	writer jsonl.Messages
 	number uint64
@@ -184,10 +187,14 @@ func (l *listener) fill(ctx context.Context, request receiveRequest) error {
 	filling, full := context.WithCancel(ctx)
 	defer full()
 	l.room, l.full = cmp.Or(request.Max, 1000), full
+	l.endWait.Store(&full)
 	_, err := l.Wait(filling, client.Filter{}, time.Duration(request.Wait))
 	if len(l.batch) > 0 {
 		l.number++
 		return nil
+	}
+	if filling.Err() != nil {
+		return ctx.Err()
 	}
 	return err
 }
@@ -197,5 +204,12 @@ func (s *Server) closeListener(x *exchange) error {
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
-	return x.reply(struct{}{}, s.withListener(x, request, func(*listener) error { return s.listeners.remove(x.request.PathValue("listener")) }))
+	id := x.request.PathValue("listener")
+	if l, done, err := s.listeners.use(id); err == nil {
+		if endWait := l.endWait.Load(); endWait != nil {
+			(*endWait)()
+		}
+		done()
+	}
+	return x.reply(struct{}{}, s.withListener(x, request, func(*listener) error { return s.listeners.remove(id) }))
 }

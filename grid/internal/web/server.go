@@ -33,6 +33,7 @@ type Config struct {
 	TLS     *tls.Config    // nil for plain HTTP
 	Clients *clients.Pool
 	Limits  *messages.Limits
+	Memory  int64 // the node's --max-memory
 	Vet     func(context.Context, *messages.Vet) error
 	Scratch string // a folder for request bodies that have come faster than they are used
 	Log     hclog.Logger

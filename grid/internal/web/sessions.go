@@ -152,7 +152,7 @@ func (s *Server) storeTasks(x *exchange, open *session) error {
 	})
 	return x.reply(struct {
 		Stored int `json:"stored"`
-	}{count}, errors.Join(err, open.Flush(x.ctx)))
+	}{count}, cmp.Or(open.Flush(x.ctx), err)) // a bad line's error says that those before it are stored
 }
 
 func (x *exchange) streamResults(results iter.Seq2[client.Result[[]byte], error], tasks *jsonl.Tasks) error {
