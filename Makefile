@@ -21,7 +21,7 @@ dist:
 		os=$${platform%/*} arch=$${platform#*/}; name=actorgrid-$(VERSION)-$$os-$$arch; \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -o dist/$$name/ \
 			-ldflags '-s -w -X github.com/actorgrid/actorgrid/grid/internal/cli.release=$(VERSION)' $(PROGRAM); \
-		cp -R README.md CHANGELOG.md docs dist/$$name/; \
+		tar -cf - README.md CHANGELOG.md docs examples/deploy grid/internal/web/openapi.yaml | tar -xf - -C dist/$$name; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
