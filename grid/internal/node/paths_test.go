@@ -81,7 +81,8 @@ func TestTwoDurableSessionsOfAShardCannotShareAnID(t *testing.T) {
 
 	conn := s.dial(transport.Actors)
 	sendTo(conn, messages.Reception, &messages.Open{
-		Session: must(c.FindSession(t.Context(), "first")).ID, Service: &messages.Signature{Name: "sizes"}, Common: &messages.Data{}, Policy: &messages.Policy{Weight: 1},
+		Session: must(c.FindSession(t.Context(), "first")).ID,
+		Service: &messages.Signature{Name: "sizes"}, Common: &messages.Data{}, Policy: &messages.Policy{Weight: 1},
 		Durable: &messages.Durability{Name: strconv.Itoa(neighbour), Holder: "test", Access: messages.Durability_CREATE},
 	})
 	if ended := next[*messages.Ended](conn); !strings.Contains(ended.Error.GetMessage(), "another durable session has its ID") {
