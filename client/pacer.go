@@ -71,10 +71,7 @@ func (p *pacer) setGap(gap time.Duration) {
 	p.mu.Lock()
 	p.gap = gap
 	p.mu.Unlock()
-	select {
-	case p.hurry <- struct{}{}:
-	default:
-	}
+	messages.Wake(p.hurry)
 }
 
 func (p *pacer) post(ctx context.Context, m outgoing, live bool, about topic) (ticket, error) {

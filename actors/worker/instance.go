@@ -182,10 +182,7 @@ func (w *worker) leave(id uint64) {
 		if err := i.scope.end(); err != nil {
 			w.log.Warn("an instance's client failed to close", "service", i.service, "error", err)
 		}
-		select {
-		case w.left <- struct{}{}:
-		default:
-		}
+		messages.Wake(w.left)
 	})
 }
 

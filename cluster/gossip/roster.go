@@ -132,10 +132,7 @@ func (r *roster) record(node *memberlist.Node, gone time.Time) {
 // publish leaves the next View to whoever asks for it, since a node that joins hears of every other in turn.
 func (r *roster) publish() {
 	r.view.Store(nil)
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	messages.Wake(r.changed)
 }
 
 func (r *roster) current() *View {

@@ -50,7 +50,7 @@ func (j *Journal) followLeaders() {
 	for {
 		if _, leader := j.raft.LeaderWithID(); string(leader) != j.reign.Load().leader {
 			j.beginReign(string(leader))
-			wake(j.hostSignal)
+			messages.Wake(j.hostSignal)
 		}
 		select {
 		case <-observations:

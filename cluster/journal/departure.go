@@ -15,12 +15,12 @@ import (
 // Drain asks the leader to move this node's shards, and its vote and its lead if the grid needs them elsewhere.
 func (j *Journal) Drain() {
 	j.draining.Store(true)
-	wake(j.hostSignal)
+	messages.Wake(j.hostSignal)
 }
 
 // Drained reports whether the leader has done so. It also hastens its next word.
 func (j *Journal) Drained() bool {
-	wake(j.hostSignal)
+	messages.Wake(j.hostSignal)
 	return j.released.Load()
 }
 
@@ -91,7 +91,7 @@ func (j *Journal) remove(name string) (again bool, err error) {
 	}
 	next.Version++
 	_, err = j.apply(&messages.Entry{Table: next})
-	wake(j.leader.wake)
+	messages.Wake(j.leader.wake)
 	applied, _ := j.Table()
 	return err != nil || len(applied.Removed) < len(next.Removed), nil // another table may have come first
 }

@@ -155,7 +155,7 @@ func (j *Journal) Close() {
 // SetHost says that the node's element worker has a new life. The old one loses its shards.
 func (j *Journal) SetHost(host *messages.Host) {
 	j.host.Store(host)
-	wake(j.hostSignal)
+	messages.Wake(j.hostSignal)
 }
 
 // Table returns the shard table as far as this replica has applied, and a channel that closes when it changes.
@@ -207,12 +207,5 @@ func (j *Journal) every(period time.Duration, signal <-chan struct{}, f func()) 
 		case <-signal:
 		case <-j.ctx.Done():
 		}
-	}
-}
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }

@@ -83,7 +83,7 @@ func (l *leader) hear(p *messages.Presence, committed uint64) (released bool) {
 		w.moved = time.Now()
 	}
 	if !known || w.Host.Id != p.Host.Id || (w.Applied < w.target && !w.stalled()) || p.Draining {
-		wake(l.wake)
+		messages.Wake(l.wake)
 	}
 	w.Presence, w.heard = p, time.Now()
 	l.witnesses[p.Store] = w
@@ -100,7 +100,7 @@ func (j *Journal) lead() {
 		if r != current {
 			j.leader.reset()
 			j.leader.settled = ""
-			wake(j.hostSignal)
+			messages.Wake(j.hostSignal)
 			if j.await(func() raft.Future { return j.raft.Barrier(requestTimeout) }) != nil {
 				return
 			}
@@ -111,7 +111,7 @@ func (j *Journal) lead() {
 		if err != nil {
 			j.config.Log.Debug("the leader will try again", "error", err)
 		} else if changed {
-			wake(j.leader.wake)
+			messages.Wake(j.leader.wake)
 		}
 	})
 }

@@ -6,12 +6,14 @@ import (
 	"context"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/actorgrid/actorgrid/grid/internal/chaos/history"
 	"github.com/actorgrid/actorgrid/grid/internal/chaos/lan"
 	"github.com/actorgrid/actorgrid/grid/internal/chaos/load"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 // victims are what a fault may pick on. Those of the faults in one round differ.
@@ -148,30 +150,22 @@ func fillDisk(_ *campaign, v victims) func() {
 }
 
 func corruptBlobs(_ *campaign, v victims) func() {
-	return inBackground(func(ctx context.Context) {
-		for done := map[string]bool{}; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+	ctx, stop := context.WithCancel(context.Background())
+	var corrupting sync.WaitGroup
+	corrupting.Go(func() {
+		for done := map[string]bool{}; messages.Sleep(ctx, 2*time.Millisecond); {
 			v.node.disk.corruptBlobs(done)
 		}
 	})
+	return func() {
+		stop()
+		corrupting.Wait()
+	}
 }
 
 func emitCrashingEvent(c *campaign, _ victims) func() {
 	c.emitting.Go(func() { load.CrashAWorker(context.Background(), c.client) })
 	return func() {}
-}
-
-// inBackground returns a function that cancels the work and waits for it.
-func inBackground(work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(ctx)
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
 }
 
 func wipeNode(_ *campaign, v victims) func() {

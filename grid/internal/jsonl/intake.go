@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"sync"
+
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 const (
@@ -30,13 +32,6 @@ func NewIntake[T any]() *Intake[T] {
 	return &Intake[T]{added: make(chan struct{}, 1), room: make(chan struct{}, 1)}
 }
 
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
-
 // Keep copies text for an item, without an allocation for each.
 func (in *Intake[T]) Keep(text []byte) []byte {
 	if len(text) > cap(in.slab)-len(in.slab) {
@@ -54,7 +49,7 @@ func (in *Intake[T]) Add(ctx context.Context, item T, size int) bool {
 	first, full := len(in.items) == 1, in.bytes >= intakeBytes
 	in.mu.Unlock()
 	if first {
-		wake(in.added)
+		messages.Wake(in.added)
 	}
 	for full {
 		select {
@@ -74,7 +69,7 @@ func (in *Intake[T]) Close() {
 	in.mu.Lock()
 	in.closed = true
 	in.mu.Unlock()
-	wake(in.added)
+	messages.Wake(in.added)
 }
 
 // Batches yields all that has been added, until Close or the end of ctx. A batch is valid until the next.
@@ -91,7 +86,7 @@ func (in *Intake[T]) Batches(ctx context.Context) iter.Seq[[]T] {
 			in.mu.Lock()
 			batch, in.items, in.bytes, closed = in.items, batch[:0], 0, in.closed
 			in.mu.Unlock()
-			wake(in.room)
+			messages.Wake(in.room)
 			if len(batch) > 0 && !yield(batch) {
 				return
 			}

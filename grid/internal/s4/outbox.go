@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 const (
@@ -40,20 +42,13 @@ func (o *outbox) send(frame []byte) bool {
 		o.broken, o.frames = true, nil
 		// Only this half, so that what it has sent still takes effect.
 		_ = o.conn.SetWriteDeadline(time.Now())
-		o.wake()
+		messages.Wake(o.added)
 		return false
 	default:
 		o.frames = append(o.frames, frame...)
-		o.wake()
+		messages.Wake(o.added)
 	}
 	return true
-}
-
-func (o *outbox) wake() {
-	select {
-	case o.added <- struct{}{}:
-	default:
-	}
 }
 
 func (o *outbox) run() {
@@ -82,7 +77,7 @@ func (o *outbox) end() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.ending = true
-	o.wake()
+	messages.Wake(o.added)
 }
 
 // finish is end that waits for that, briefly.
