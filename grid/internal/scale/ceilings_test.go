@@ -54,11 +54,11 @@ func TestScaleTheLeaderPaysForEachReplicaOnce(t *testing.T) {
 				owner = named(must(c.QueryPE(ctx, counters.Name(), key, "N")).Node)
 			}
 			c = h.client(owner)
-			write := func(text []byte) func() {
-				return func() { must(0, cmp.Or(client.Emit(ctx, c, hits, hit{Key: key, Text: text}), c.Flush(ctx))) }
+			write := func(size int) func() { // new bytes each time, or only a small patch would be stored
+				return func() { must(0, cmp.Or(client.Emit(ctx, c, hits, hit{Key: key, Text: noise(size)}), c.Flush(ctx))) }
 			}
-			entries[nodes] = h.cpuOfEach(leader, 300, write(nil))
-			mebibytes[nodes] = 4 * h.cpuOfEach(leader, 80, write(noise(256<<10)))
+			entries[nodes] = h.cpuOfEach(leader, 300, write(0))
+			mebibytes[nodes] = 4 * h.cpuOfEach(leader, 80, write(256<<10))
 			if now := must(c.Status(ctx)).Leader; now != leader.name {
 				t.Fatalf("the lead has passed from %s to %q meanwhile", leader.name, now)
 			}
