@@ -185,7 +185,7 @@ func (j *Journal) Load(shard uint64, each func(*messages.Fragment)) error {
 // Grid is the ID of the node's grid, or empty while it has none.
 func (j *Journal) Grid() string { return j.config.Endpoint.Grid() }
 
-// leads is exact on Raft's goroutine, where the reign may be out of date.
+// leads is never wrongly true on Raft's goroutine. It asks the reign first, since Raft may call it before NewRaft has returned.
 func (j *Journal) leads() bool {
 	return j.reign.Load().leader == j.store() && j.raft.State() == raft.Leader
 }

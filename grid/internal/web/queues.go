@@ -85,10 +85,15 @@ type listener struct {
 	batch  [][]byte
 	bytes  int
 	room   int
-	full   func()
 }
 
 func (l *listener) close() error { return l.Close() }
+
+func (l *listener) stopWaiting() {
+	if endWait := l.endWait.Load(); endWait != nil {
+		(*endWait)()
+	}
+}
 
 func (l *listener) take(_ context.Context, m actors.Message) error {
 	text, err := l.writer.Encode(m)
@@ -96,7 +101,7 @@ func (l *listener) take(_ context.Context, m actors.Message) error {
 		return err
 	}
 	if l.batch, l.bytes = append(l.batch, bytes.Clone(text)), l.bytes+len(text); len(l.batch) >= l.room || l.bytes >= batchBytes {
-		l.full()
+		l.stopWaiting()
 	}
 	return nil
 }
@@ -186,7 +191,7 @@ func (s *Server) receive(x *exchange) error {
 func (l *listener) fill(ctx context.Context, request receiveRequest) error {
 	filling, full := context.WithCancel(ctx)
 	defer full()
-	l.room, l.full = cmp.Or(request.Max, 1000), full
+	l.room = cmp.Or(request.Max, 1000)
 	l.endWait.Store(&full)
 	_, err := l.Wait(filling, client.Filter{}, time.Duration(request.Wait))
 	if len(l.batch) > 0 {
@@ -206,9 +211,7 @@ func (s *Server) closeListener(x *exchange) error {
 	}
 	id := x.request.PathValue("listener")
 	if l, done, err := s.listeners.use(id); err == nil {
-		if endWait := l.endWait.Load(); endWait != nil {
-			(*endWait)()
-		}
+		l.stopWaiting()
 		done()
 	}
 	return x.reply(struct{}{}, s.withListener(x, request, func(*listener) error { return s.listeners.remove(id) }))
