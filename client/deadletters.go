@@ -145,11 +145,8 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 
 // injectAgain returns once the event has taken effect, so that its letter is not deleted sooner.
 func (c *Client) injectAgain(ctx context.Context, s *sender, letter DeadLetter) (refusal, err error) {
-	e := &emission{sender: s, limit: c.limits.Payload, injected: true, reject: func(_ int, cause error) error {
-		refusal = cause
-		return nil
-	}}
-	if err := e.run(ctx, 1, func(int) Injected { return Injected{Stream: letter.Stream, JSON: letter.injected} }); err != nil {
+	event := Injected{Stream: letter.Stream, JSON: letter.injected}
+	if _, err := c.inject(ctx, s, []Injected{event}, func(_ int, cause error) { refusal = cause }); err != nil {
 		return nil, err
 	}
 	return refusal, s.flush(ctx)

@@ -54,6 +54,10 @@ func (c *Client) Inject(ctx context.Context, events []Injected, reject func(inde
 	if err != nil {
 		return 0, err
 	}
+	return c.inject(ctx, s, events, reject)
+}
+
+func (c *Client) inject(ctx context.Context, s *sender, events []Injected, reject func(index int, cause error)) (done int, err error) {
 	e := &emission{sender: s, limit: c.limits.Payload, injected: true, reject: func(index int, cause error) error {
 		reject(index, cause)
 		return nil
