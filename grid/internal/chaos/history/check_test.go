@@ -100,3 +100,14 @@ func TestTheCheckerNoticesEachKindOfViolation(t *testing.T) {
 		}
 	}
 }
+
+func TestShortWaitsTogetherMayWarmAColdNode(t *testing.T) {
+	h := sound()
+	for index := range int64(3) {
+		h.Results = append(h.Results, Result{Span: Span{0, leastWarming / 2}, Session: "lone", Index: index, Sight: Sight{Task: Task{Index: index}}})
+	}
+	h.Instances = append(h.Instances, Instance{13, "lone", "other", false})
+	if violations := Check(h)[6].Violations; len(violations) > 0 {
+		t.Error(violations)
+	}
+}

@@ -118,9 +118,14 @@ func (c *checker) staysWarm(s Session, life Span, instances []Instance, lastEnte
 	}
 }
 
+// warmsForBacklog allows for a session's tasks having waited for a slot that another session held.
+// What counts against warming is all the waiting so far, and the longest once more for what is still to come.
 func (c *checker) warmsForBacklog(s Session, life Span, results []Result, instances []Instance) {
-	quick := !slices.ContainsFunc(results, func(r Result) bool { return r.Ended-r.Began >= leastWarming })
-	if s.Lone && quick && c.calm(life) {
+	var total, longest time.Duration
+	for _, r := range results {
+		total, longest = total+r.Ended-r.Began, max(longest, r.Ended-r.Began)
+	}
+	if s.Lone && total+longest < leastWarming && c.calm(life) {
 		entered := groupBy(instances, func(i Instance) bool { return i.Leaves })[false]
 		c.expect(6, len(entered) == 1, "session %s never had a backlog, and warmed %d instances", s.Name, len(entered))
 	}
