@@ -36,7 +36,7 @@ func (j *Journal) compact() {
 		}
 		settings := j.raft.ReloadableConfig()
 		settings.TrailingLogs = uint64(min(entries*trailingBytes/max(bytes, 1), compactEntries/4)) + 1
-		if err := errors.Join(j.raft.ReloadConfig(settings), j.raft.Snapshot().Error(), j.log.reclaim(j.ctx)); err != nil {
+		if err := errors.Join(j.raft.ReloadConfig(settings), j.raft.Snapshot().Error()); err != nil {
 			j.config.Log.Debug("the log is not compacted yet", "error", err)
 			j.state.deleted.Store(true)
 			return

@@ -19,7 +19,7 @@ import (
 )
 
 // formatVersion covers everything in the journal's folder; docs/storage.md describes it.
-const formatVersion = 1
+const formatVersion = 2
 
 const identityFile = "identity.json"
 
@@ -45,8 +45,10 @@ func OpenFolder(dir, keys string) (*Folder, error) {
 	path := filepath.Join(dir, identityFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Join(dir, "log")); err == nil {
-			return nil, fmt.Errorf("%s is missing beside a log: restore it, or empty the folder to start as a new node", path)
+		for _, name := range []string{logName, pebbleLogName} {
+			if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+				return nil, fmt.Errorf("%s is missing beside a log: restore it, or empty the folder to start as a new node", path)
+			}
 		}
 		f.identity = identity{Format: formatVersion, Store: newID(), Keys: keys}
 		return f, errors.Join(os.MkdirAll(dir, 0o700), f.change(func(*identity) {}))
@@ -57,12 +59,12 @@ func OpenFolder(dir, keys string) (*Folder, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("read %s: %w", path, err)
-	case f.identity.Format != formatVersion:
-		return nil, fmt.Errorf("%s has format version %d, and this program reads version %d", dir, f.identity.Format, formatVersion)
+	case f.identity.Format < 1 || f.identity.Format > formatVersion:
+		return nil, fmt.Errorf("%s has format version %d, and this program reads up to version %d", dir, f.identity.Format, formatVersion)
 	case f.identity.Keys != keys:
 		return nil, fmt.Errorf("%s belongs to a grid with other keys (%s, and ours are %s)", dir, f.identity.Keys, keys)
 	}
-	return f, nil
+	return f, f.upgrade()
 }
 
 func newID() string { return rand.Text()[:16] }
@@ -98,7 +100,7 @@ func (f *Folder) change(edit func(*identity)) error {
 	if err := os.Rename(draft.Name(), path); err != nil {
 		return err
 	}
-	f.identity.Grid, f.identity.Peers = next.Grid, next.Peers
+	f.identity.Format, f.identity.Grid, f.identity.Peers = next.Format, next.Grid, next.Peers
 	dir, err := vfs.Default.OpenDir(f.dir)
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/actorgrid/actorgrid/cluster/gossip"
+	"github.com/actorgrid/actorgrid/cluster/journal/raftlog"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -74,9 +75,16 @@ func Open(config Config) (*Journal, error) {
 	j.beginReign("")
 	if err := j.open(); err != nil {
 		j.Close()
-		return nil, fmt.Errorf("open the journal in %s: %w", config.Folder.dir, err)
+		return nil, fmt.Errorf("open the journal in %s: %w", config.Folder.dir, withRemedy(err))
 	}
 	return j, nil
+}
+
+func withRemedy(err error) error {
+	if errors.Is(err, raftlog.ErrDamaged) {
+		return fmt.Errorf("%w; empty the data folder and join the grid again, or restore a backup", err)
+	}
+	return err
 }
 
 func (j *Journal) open() (err error) {
@@ -86,7 +94,7 @@ func (j *Journal) open() (err error) {
 		log = j.config.Log.Named("raft")
 	}
 	dir := j.config.Folder.dir
-	if j.log, err = openLog(filepath.Join(dir, "log"), j.config.Log); err != nil {
+	if j.log, err = openLog(filepath.Join(dir, logName)); err != nil {
 		return err
 	}
 	if j.state, err = openState(filepath.Join(j.config.Scratch, "state"), j.config.Log); err != nil {
@@ -112,9 +120,12 @@ func (j *Journal) open() (err error) {
 	settings.ShutdownOnRemove = false
 	settings.SnapshotInterval = 1000 * time.Hour // compact decides, by bytes
 	j.log.leads = j.leads
-	network := &replicator{NetworkTransport: j.transport, journal: j, tail: &j.log.tail, follows: j.follows}
-	j.raft, err = raft.NewRaft(settings, behindTail{j.state, &j.log.tail}, cache, j.log, snapshots, network)
-	return err
+	network := &replicator{NetworkTransport: j.transport, journal: j, tail: &j.log.tail, follows: j.follows, requests: make(chan raft.RPC)}
+	if j.raft, err = raft.NewRaft(settings, behindTail{j.state, &j.log.tail}, cache, j.log, snapshots, network); err != nil {
+		return err
+	}
+	j.running.Go(func() { network.passRequests(j.ctx, j.snapshotted) })
+	return nil
 }
 
 // Run starts the node's part in founding, leading and following. SetHost comes first.
@@ -192,6 +203,11 @@ func (j *Journal) leads() bool {
 
 func (j *Journal) follows(term uint64) bool {
 	return j.raft.CurrentTerm() == term && j.raft.State() == raft.Follower
+}
+
+// snapshotted is how far the replica has its state from a snapshot, and its current term.
+func (j *Journal) snapshotted() Reach {
+	return Reach{Term: j.raft.CurrentTerm(), Index: min(j.log.covered.Load(), j.raft.AppliedIndex())}
 }
 
 func (j *Journal) store() string { return j.config.Folder.identity.Store }

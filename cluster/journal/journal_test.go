@@ -174,51 +174,27 @@ func TestAFolderIsRefusedWithOtherKeysOrALaterFormat(t *testing.T) {
 	if _, err := OpenFolder(dir, "others"); err == nil || !strings.Contains(err.Error(), "other keys") {
 		t.Errorf("other keys: %v", err)
 	}
-	must(os.WriteFile(filepath.Join(dir, identityFile), []byte(`{"format":2}`), 0o600))
-	if _, err := OpenFolder(dir, "keys"); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	must(os.WriteFile(filepath.Join(dir, identityFile), []byte(`{"format":3}`), 0o600))
+	if _, err := OpenFolder(dir, "keys"); err == nil || !strings.Contains(err.Error(), "format version 3") {
 		t.Errorf("a later format: %v", err)
-	}
-}
-
-func TestATornOrZeroedTailCostsOnlyItsOwnEntry(t *testing.T) {
-	for _, filler := range []byte{0, 0xA5} {
-		dir := t.TempDir()
-		log := check(openLog(dir, hclog.NewNullLogger()))
-		for index := range uint64(3) {
-			must(log.StoreLog(&raft.Log{Index: index + 1, Data: bytes.Repeat([]byte{'a' + byte(index)}, 1000)}))
-		}
-		crashed := t.TempDir()
-		must(os.CopyFS(crashed, os.DirFS(dir)))
-		must(log.Close())
-		dir = crashed
-		segment := check(filepath.Glob(filepath.Join(dir, "*.log")))[0]
-		content := check(os.ReadFile(segment))
-		copy(content[bytes.Index(content, []byte("cccc"))+500:], bytes.Repeat([]byte{filler}, 400))
-		must(os.WriteFile(segment, content, 0o600))
-
-		log = check(openLog(dir, hclog.NewNullLogger()))
-		if last := check(log.LastIndex()); last != 2 {
-			t.Errorf("filler %x: the last entry is %d", filler, last)
-		}
-		must(log.StoreLog(&raft.Log{Index: 3}))
-		must(log.Close())
 	}
 }
 
 // A new leader makes a replica drop the entries that were never committed.
 func TestALogWhoseTailWasReplacedOpensWhole(t *testing.T) {
 	dir := t.TempDir()
-	log := check(openLog(dir, hclog.NewNullLogger()))
+	log := check(openLog(dir))
 	for index := range uint64(5) {
 		must(log.StoreLog(&raft.Log{Index: index + 1, Term: 1, Type: raft.LogConfiguration, Data: []byte("old")}))
 	}
 	must(log.DeleteRange(3, 5))
 	must(log.StoreLog(&raft.Log{Index: 3, Term: 2, Data: []byte("new")}))
+	log.cover(1)
 	must(log.DeleteRange(1, 1))
 	must(log.SetUint64([]byte("term"), 2))
 	must(log.Close())
 
-	log = check(openLog(dir, hclog.NewNullLogger()))
+	log = check(openLog(dir))
 	defer log.Close()
 	var second, third raft.Log
 	must(log.GetLog(2, &second))

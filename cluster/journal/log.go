@@ -1,37 +1,28 @@
 package journal
 
 import (
-	"bytes"
-	"context"
-	"encoding/binary"
-	"errors"
 	"math"
 	"slices"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/actorgrid/actorgrid/cluster/journal/raftlog"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// reserve is the disk space that records leave free. A store cannot go on
+// reserve is the disk space that records leave free. The state cannot go on
 // after a failed write, and elections and reads must.
 const reserve = 64 << 20
 
-// The first byte of a key, and the bytes before an entry's data: its term and its type.
-const (
-	entryPrefix  = 'e'
-	stablePrefix = 's'
-	entryHeader  = 9
-)
+// logName is the log's folder in the journal's.
+const logName = "entries"
 
-// logStore keeps Raft's log and votes, with a guard against a full disk.
+// logStore is the log as Raft uses it, with a guard against a full disk.
 type logStore struct {
-	db  *pebble.DB
+	*raftlog.Log
 	dir string
 	// truncated is set from the removal of a conflicting tail until its replacement is stored.
 	// If that were refused, Raft would go on believing that it has the old tail.
@@ -43,17 +34,17 @@ type logStore struct {
 	tail  tail
 }
 
-func openLog(dir string, log hclog.Logger) (*logStore, error) {
-	db, err := pebble.Open(dir, storeOptions(log))
+func openLog(dir string) (*logStore, error) {
+	log, err := raftlog.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	return &logStore{db: db, dir: dir}, nil
+	return &logStore{Log: log, dir: dir}, nil
 }
 
 func (s *logStore) Close() error {
 	s.tail.await(math.MaxUint64)
-	return s.db.Close()
+	return s.Log.Close()
 }
 
 // room says so if the disk has less than that many bytes free. It is no ErrLimit, since what waits for room may still take effect.
@@ -69,8 +60,6 @@ func (s *logStore) room(bytes int64) error {
 // roomForRecords is the one test of whether a disk counts as full.
 func (s *logStore) roomForRecords() error { return s.room(reserve + entryBytes) }
 
-func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
-
 func (s *logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
 func (s *logStore) StoreLogs(entries []*raft.Log) error {
@@ -81,71 +70,47 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	}
 	// A leader acts on a change of members even if that is refused.
 	ofMembers := len(entries) == 1 && entries[0].Type == raft.LogConfiguration
-	if err := s.room(size); !s.truncated.Swap(false) && !ofMembers && err != nil {
+	replacesTail := s.truncated.Swap(false)
+	if err := s.room(size); !replacesTail && !ofMembers && err != nil {
 		return err
 	}
-	batch := s.db.NewBatch()
-	defer batch.Close()
-	for _, entry := range entries {
-		key := entryKey(entry.Index)
-		op := batch.SetDeferred(len(key), entryHeader+len(entry.Data))
-		copy(op.Key, key)
-		binary.BigEndian.PutUint64(op.Value, entry.Term)
-		op.Value[entryHeader-1] = byte(entry.Type)
-		copy(op.Value[entryHeader:], entry.Data)
-		if err := op.Finish(); err != nil {
+	s.tail.await(math.MaxUint64)
+	if err := s.append(entries); err != nil {
+		if replacesTail || ofMembers {
+			must(err)
+		}
+		return err
+	}
+	// Raft itself acts on entries of other types, without the state machine.
+	if s.leads == nil || !s.leads() || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+		s.sync()
+	} else {
+		s.tail.begin(entries[0].Index, s.sync)
+	}
+	return nil
+}
+
+func (s *logStore) append(entries []*raft.Log) error {
+	// Raft goes on though it could not delete what a leader's snapshot has replaced.
+	if _, last := s.Extent(); last > 0 && last+1 < entries[0].Index {
+		if err := s.DeleteBefore(s.covered.Load() + 1); err != nil {
 			return err
 		}
 	}
-	s.tail.await(math.MaxUint64)
-	// Raft itself acts on entries of other types, without the state machine.
-	if s.leads == nil || !s.leads() || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
-		return batch.Commit(pebble.Sync)
-	}
-	if err := batch.Commit(pebble.NoSync); err != nil {
-		return err
-	}
-	s.tail.begin(entries[0].Index, func() { must(s.db.LogData(nil, pebble.Sync)) })
-	return nil
+	return s.Append(entries)
 }
 
-func (s *logStore) GetLog(index uint64, entry *raft.Log) error {
-	value, err := s.read(entryKey(index))
-	if err != nil {
-		return err
-	}
-	if len(value) < entryHeader {
-		return raft.ErrLogNotFound
-	}
-	*entry = raft.Log{Index: index, Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[entryHeader-1]), Data: value[entryHeader:]}
-	return nil
+// sync has no second try, since that may succeed without what the first has lost.
+func (s *logStore) sync() { must(s.Sync()) }
+
+func (s *logStore) FirstIndex() (uint64, error) {
+	first, _ := s.Extent()
+	return first, nil
 }
 
-// read returns nil for a key that is not there.
-func (s *logStore) read(key []byte) ([]byte, error) {
-	value, borrowed, err := s.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer borrowed.Close()
-	return bytes.Clone(value), nil
-}
-
-func (s *logStore) FirstIndex() (uint64, error) { return s.end((*pebble.Iterator).First) }
-func (s *logStore) LastIndex() (uint64, error)  { return s.end((*pebble.Iterator).Last) }
-
-func (s *logStore) end(seek func(*pebble.Iterator) bool) (index uint64, err error) {
-	entries, err := s.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(0), UpperBound: entryKey(math.MaxUint64)})
-	if err != nil {
-		return 0, err
-	}
-	if seek(entries) {
-		index = binary.BigEndian.Uint64(entries.Key()[1:])
-	}
-	return index, entries.Close()
+func (s *logStore) LastIndex() (uint64, error) {
+	_, last := s.Extent()
+	return last, nil
 }
 
 func (s *logStore) cover(index uint64) {
@@ -158,44 +123,16 @@ func (s *logStore) cover(index uint64) {
 func (s *logStore) DeleteRange(first, last uint64) error {
 	if covered := s.covered.Load(); first <= covered {
 		// After a leader's snapshot Raft deletes the whole log, yet goes on counting on the entries beyond it.
-		last = min(last, covered)
-	} else {
-		if err := s.room(reserve / 2); err != nil {
-			return err
-		}
-		s.truncated.Store(true)
+		return s.DeleteBefore(min(last, covered) + 1)
 	}
-	return s.db.DeleteRange(entryKey(first), entryKey(last+1), pebble.Sync)
-}
-
-// reclaim frees the space of the deleted head. Pebble would not by itself, since the log's files never overlap.
-func (s *logStore) reclaim(ctx context.Context) error {
-	first, err := s.FirstIndex()
-	if err != nil || first == 0 {
+	if err := s.room(reserve / 2); err != nil {
 		return err
 	}
-	return s.db.Compact(ctx, entryKey(0), entryKey(first), false)
+	s.truncated.Store(true)
+	s.tail.await(math.MaxUint64)
+	must(s.DeleteFrom(first))
+	return nil
 }
 
 // IsMonotonic has Raft clear the log when it installs a snapshot, so that the log never has a gap.
 func (s *logStore) IsMonotonic() bool { return true }
-
-func (s *logStore) Set(key, value []byte) error {
-	return s.db.Set(append([]byte{stablePrefix}, key...), value, pebble.Sync)
-}
-
-func (s *logStore) Get(key []byte) ([]byte, error) {
-	return s.read(append([]byte{stablePrefix}, key...))
-}
-
-func (s *logStore) SetUint64(key []byte, value uint64) error {
-	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
-}
-
-func (s *logStore) GetUint64(key []byte) (uint64, error) {
-	value, err := s.Get(key)
-	if len(value) != 8 {
-		return 0, err
-	}
-	return binary.BigEndian.Uint64(value), nil
-}

@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -12,7 +11,7 @@ const full = "/proc" // which has no free space
 
 func TestAFullDiskRefusesATruncationButNotWhatReplacesTheTail(t *testing.T) {
 	dir := t.TempDir()
-	log := check(openLog(dir, hclog.NewNullLogger()))
+	log := check(openLog(dir))
 	defer log.Close()
 	must(log.StoreLogs([]*raft.Log{{Index: 1}, {Index: 2}, {Index: 3}}))
 

@@ -3,9 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -17,8 +15,8 @@ type replicator struct {
 	journal *Journal
 	tail    *tail
 	follows func(term uint64) bool
-	// installed has the last index of the snapshot that each replica has taken from this node.
-	installed sync.Map
+	// requests are those of other replicas, for Raft's main loop.
+	requests chan raft.RPC
 }
 
 var errNotFollowing = errors.New("the replica does not follow in that term yet")
@@ -38,7 +36,7 @@ func (r *replicator) SetHeartbeatHandler(handle func(raft.RPC)) {
 // AppendEntries keeps trying a replica that is away or has no room. If Raft saw each
 // failure it would back off for up to ten seconds, and leave the replica behind that long once it is back.
 func (r *replicator) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	r.amend(id, request)
+	r.amend(request)
 	for {
 		err := r.NetworkTransport.AppendEntries(id, to, request, response)
 		if err == nil && !response.Success && !response.NoRetryBackoff && response.Term == request.Term {
@@ -64,25 +62,10 @@ func (r *replicator) pause(id raft.ServerID, term uint64) bool {
 	return r.journal.raft.CurrentTerm() == term && slices.ContainsFunc(r.journal.servers(), func(s raft.Server) bool { return s.ID == id })
 }
 
-func (r *replicator) amend(id raft.ServerID, request *raft.AppendEntriesRequest) {
+func (r *replicator) amend(request *raft.AppendEntriesRequest) {
 	// A follower may commit only what the leader has synced and the request proves that
 	// they share. Raft's own limit is the end of the follower's log, which may be stale.
 	request.LeaderCommitIndex = min(r.tail.limit(request.LeaderCommitIndex), request.PrevLogEntry+uint64(len(request.Entries)))
-
-	// A follower with entries beyond its snapshot would look for the snapshot's last in its log, and refuse for ever.
-	if installed, _ := r.installed.Load(id); installed == request.PrevLogEntry {
-		request.PrevLogEntry, request.PrevLogTerm = 0, 0
-	}
-}
-
-func (r *replicator) InstallSnapshot(
-	id raft.ServerID, to raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader,
-) error {
-	err := r.NetworkTransport.InstallSnapshot(id, to, request, response, data)
-	if err == nil && response.Success {
-		r.installed.Store(id, request.LastLogIndex)
-	}
-	return err
 }
 
 func (r *replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddress) (raft.AppendPipeline, error) {
@@ -90,7 +73,7 @@ func (r *replicator) AppendEntriesPipeline(id raft.ServerID, to raft.ServerAddre
 	if err != nil {
 		return nil, err
 	}
-	return newPipeline(inner, func(request *raft.AppendEntriesRequest) { r.amend(id, request) }), nil
+	return newPipeline(inner, r.amend), nil
 }
 
 // pipeline closes itself at the first refusal. Raft reads no answers after that, but may

@@ -1,13 +1,14 @@
 package journal
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -86,27 +87,64 @@ func TestNothingTakesEffectBeforeTheLeaderHasSyncedIt(t *testing.T) {
 
 func TestALeadersEntryIsOnDiskOnceItsTailIsPast(t *testing.T) {
 	dir, crashed := t.TempDir(), t.TempDir()
-	log := check(openLog(dir, hclog.NewNullLogger()))
+	log := check(openLog(dir))
 	defer log.Close()
 	log.leads = func() bool { return true }
 	must(log.StoreLog(&raft.Log{Index: 1, Data: []byte("record")}))
 	log.tail.await(1)
 	must(os.CopyFS(crashed, os.DirFS(dir)))
 
-	survivor := check(openLog(crashed, hclog.NewNullLogger()))
+	survivor := check(openLog(crashed))
 	defer survivor.Close()
 	if last := check(survivor.LastIndex()); last != 1 {
 		t.Errorf("the last entry is %d", last)
 	}
 }
 
-func TestAFollowerIsNotAskedForTheLastEntryOfTheSnapshotThatItHasTaken(t *testing.T) {
-	r := &replicator{tail: &tail{}}
-	r.installed.Store(raft.ServerID("follower"), uint64(5))
-	for id, want := range map[raft.ServerID]uint64{"follower": 0, "other": 5} {
-		request := &raft.AppendEntriesRequest{PrevLogEntry: 5, PrevLogTerm: 1, Entries: []*raft.Log{{Index: 6}}, LeaderCommitIndex: 9}
-		if r.amend(id, request); request.PrevLogEntry != want || request.LeaderCommitIndex != 6 {
-			t.Errorf("%s is sent %+v", id, request)
+// followerWithSnapshot has one up to index 5, in term 2. It returns what reaches its Raft.
+func followerWithSnapshot(t *testing.T) (raft.ServerAddress, <-chan raft.RPC) {
+	follower, reached := &replicator{NetworkTransport: listen(t), requests: make(chan raft.RPC)}, make(chan raft.RPC, 1)
+	go follower.passRequests(t.Context(), func() Reach { return Reach{Term: 2, Index: 5} })
+	go func() {
+		for {
+			select {
+			case rpc := <-follower.Consumer():
+				if rpc.Reader != nil {
+					check(io.ReadAll(rpc.Reader))
+				}
+				reached <- rpc
+				rpc.Respond(&raft.AppendEntriesResponse{}, nil)
+			case <-t.Context().Done():
+				return
+			}
+		}
+	}()
+	return follower.LocalAddr(), reached
+}
+
+func TestAFollowerIsNotAskedForWhatItsSnapshotHas(t *testing.T) {
+	leader := listen(t)
+	follower, reached := followerWithSnapshot(t)
+	for previous, want := range map[uint64]string{1: "0 0", 4: "0 1", 5: "0 2", 6: "6 2"} {
+		request := &raft.AppendEntriesRequest{PrevLogEntry: previous, PrevLogTerm: 1, Entries: []*raft.Log{{Index: previous + 1}, {Index: previous + 2}}}
+		must(leader.AppendEntries("follower", follower, request, &raft.AppendEntriesResponse{}))
+		if got := (<-reached).Command.(*raft.AppendEntriesRequest); fmt.Sprint(got.PrevLogEntry, len(got.Entries)) != want {
+			t.Errorf("after entry %d it gets %+v", previous, got)
+		}
+	}
+}
+
+func TestAFollowerTakesNoSnapshotThatBringsNothingNew(t *testing.T) {
+	leader := listen(t)
+	follower, reached := followerWithSnapshot(t)
+	for offered, needless := range map[Reach]bool{{2, 4}: true, {3, 5}: true, {2, 6}: false, {1, 5}: false} {
+		request, response := &raft.InstallSnapshotRequest{Term: offered.Term, LastLogIndex: offered.Index, Size: 5}, &raft.InstallSnapshotResponse{}
+		must(leader.InstallSnapshot("follower", follower, request, response, strings.NewReader("state")))
+		if response.Success != needless || (len(reached) == 0) != needless {
+			t.Fatalf("%+v is answered with %+v", offered, response)
+		}
+		if !needless {
+			<-reached
 		}
 	}
 }

@@ -68,22 +68,19 @@ type Reach struct{ Term, Index uint64 }
 // Recover keeps all that a folder has, whether or not that had committed. With dry set it only looks.
 func Recover(folder *Folder, scratch string, dry bool) (reach Reach, err error) {
 	quiet := hclog.NewNullLogger()
-	log, err := openLog(filepath.Join(folder.dir, "log"), quiet)
+	log, err := openLog(filepath.Join(folder.dir, logName))
 	if err != nil {
 		return reach, err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
-	snapshots, err := openSnapshots(folder.dir, log, quiet)
-	if err == nil {
-		reach, err = reachOf(log, snapshots)
-	}
-	if err == nil && reach.Index == 0 {
-		err = errors.New("the folder has nothing to recover")
-	}
-	if err != nil || dry {
+	if reach, err = reachOf(folder.dir, log); err != nil || dry {
 		return reach, err
 	}
 
+	snapshots, err := openSnapshots(folder.dir, log, quiet)
+	if err != nil {
+		return reach, err
+	}
 	state, err := openState(filepath.Join(scratch, "state"), quiet)
 	if err != nil {
 		return reach, err
@@ -114,16 +111,25 @@ func (s selfReleasing) Persist(sink raft.SnapshotSink) error {
 	return s.FSMSnapshot.Persist(sink)
 }
 
-func reachOf(log *logStore, snapshots raft.SnapshotStore) (reach Reach, err error) {
-	taken, err := snapshots.List()
+func reachOf(dir string, log *logStore) (reach Reach, err error) {
+	files, err := openSnapshotFiles(dir, hclog.NewNullLogger())
+	if err != nil {
+		return reach, err
+	}
+	taken, err := files.List()
+	if err = errors.Join(err, checkWhole(dir, log, taken)); err != nil {
+		return reach, err
+	}
 	if len(taken) > 0 {
 		reach = Reach{taken[0].Term, taken[0].Index}
 	}
-	last, lastErr := log.LastIndex()
-	if err = errors.Join(err, lastErr); err != nil || last <= reach.Index {
-		return reach, err
+	if _, last := log.Extent(); last > reach.Index {
+		var entry raft.Log
+		err = log.GetLog(last, &entry)
+		reach = Reach{entry.Term, last}
 	}
-	var entry raft.Log
-	err = log.GetLog(last, &entry)
-	return Reach{entry.Term, last}, err
+	if reach.Index == 0 {
+		return reach, errors.New("the folder has nothing to recover")
+	}
+	return reach, err
 }

@@ -2,11 +2,14 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/actorgrid/actorgrid/cluster/journal/raftlog"
 )
 
 // snapshotStore keeps the latest snapshot, and tells the log how far that reaches.
@@ -32,10 +35,28 @@ func openSnapshots(dir string, log *logStore, logger hclog.Logger) (raft.Snapsho
 		return nil, err
 	}
 	taken, err := files.List()
-	if len(taken) > 0 {
+	if err == nil {
+		err = checkWhole(dir, log, taken)
+	}
+	if err == nil && len(taken) > 0 {
 		err = dropSuperseded(log, taken[0])
 	}
 	return snapshotStore{files, log}, err
+}
+
+// checkWhole finds a snapshot that Raft would skip in silence, and a gap between the latest and the log.
+func checkWhole(dir string, log *logStore, taken []*raft.SnapshotMeta) error {
+	dir = filepath.Join(dir, "snapshots")
+	covered := uint64(0)
+	if len(taken) > 0 {
+		covered = taken[0].Index
+	} else if folders, _ := filepath.Glob(filepath.Join(dir, "*-*-*")); len(folders) > 0 {
+		return fmt.Errorf("%w: the snapshot in %s cannot be read", raftlog.ErrDamaged, folders[0])
+	}
+	if first, _ := log.Extent(); first > covered+1 {
+		return fmt.Errorf("%w: entries %d to %d are neither in the log nor in %s", raftlog.ErrDamaged, covered+1, first-1, dir)
+	}
+	return nil
 }
 
 // dropSuperseded deletes the entries that a leader's snapshot has replaced, in case a crash came before Raft did so.

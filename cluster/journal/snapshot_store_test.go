@@ -1,18 +1,22 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/actorgrid/actorgrid/cluster/journal/raftlog"
 )
 
 // newLogWithSnapshots has five entries of term 1.
 func newLogWithSnapshots(t *testing.T) (dir string, log *logStore, snapshots raft.SnapshotStore) {
 	dir = t.TempDir()
-	log = check(openLog(filepath.Join(dir, "log"), hclog.NewNullLogger()))
+	log = check(openLog(filepath.Join(dir, logName)))
 	t.Cleanup(func() { must(log.Close()) })
 	for index := range uint64(5) {
 		must(log.StoreLog(&raft.Log{Index: index + 1, Term: 1}))
@@ -49,6 +53,18 @@ func TestACrashAfterALeadersSnapshotLeavesNoEntryThatItReplaced(t *testing.T) {
 		check(openSnapshots(dir, log, hclog.NewNullLogger()))
 		if got := extent(log); got != want {
 			t.Errorf("after a snapshot at %+v the log has %s, want %s", reach, got, want)
+		}
+	}
+}
+
+func TestAFolderWhoseSnapshotIsLostDoesNotOpen(t *testing.T) {
+	for _, lost := range []string{"*", "*/meta.json"} {
+		dir, log, snapshots := newLogWithSnapshots(t)
+		must(beginSnapshot(snapshots, 3, 1).Close())
+		must(log.DeleteRange(1, 3))
+		must(os.RemoveAll(check(filepath.Glob(filepath.Join(dir, "snapshots", lost)))[0]))
+		if _, err := openSnapshots(dir, log, hclog.NewNullLogger()); !errors.Is(err, raftlog.ErrDamaged) {
+			t.Errorf("without %s: %v", lost, err)
 		}
 	}
 }

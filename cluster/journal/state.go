@@ -117,10 +117,10 @@ func (s *state) Apply(log *raft.Log) any {
 	return table.Version
 }
 
-// must stops a replica that cannot apply its log. Going on would make it differ from the others.
+// must stops a replica that cannot keep or apply its log. Going on would make it differ from the others.
 func must(err error) {
 	if err != nil {
-		panic(fmt.Errorf("the journal cannot apply its log: %w", err))
+		panic(fmt.Errorf("the journal cannot go on: %w", err))
 	}
 }
 

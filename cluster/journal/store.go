@@ -8,22 +8,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// storeOptions suit both the log and the state.
-func storeOptions(log hclog.Logger) *pebble.Options {
+func openStore(dir string, log hclog.Logger) (*pebble.DB, error) {
 	options := &pebble.Options{
-		// The format is named, so that a newer Pebble does not change the log's by itself.
-		FormatMajorVersion: pebble.FormatWALSyncChunks, MemTableSize: 8 << 20, Logger: storeLogger{log},
-		// Most of what is written is obsolete soon and never read, so compacting late saves most of it.
-		L0CompactionThreshold: 12, L0StopWritesThreshold: 100,
+		FormatMajorVersion: pebble.FormatWALSyncChunks, DisableWAL: true, FS: unsynced{vfs.Default}, Logger: storeLogger{log},
+		// Most of what is written is obsolete soon and never read, so flushing and compacting late saves most of it.
+		MemTableSize: 32 << 20, L0CompactionThreshold: 12, L0StopWritesThreshold: 100,
 	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	return options
-}
-
-func openStore(dir string, log hclog.Logger) (*pebble.DB, error) {
-	options := storeOptions(log)
-	options.DisableWAL, options.FS = true, unsynced{vfs.Default}
-	options.MemTableSize = 32 << 20 // so that more of what is soon deleted never reaches a file
 	return pebble.Open(dir, options)
 }
 

@@ -3,13 +3,13 @@
 package main
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 )
@@ -57,22 +57,25 @@ func garbled(log *os.File, from, to int64) error {
 
 // damageLog damages the journal's log from so many bytes before its end. With none it is a write that a power cut has interrupted.
 func (d disk) damageLog(lost int64, how damage) {
-	paths := must(filepath.Glob(filepath.Join(d.data(), "actorgrid.journal", "log", "*.log")))
+	paths := must(filepath.Glob(filepath.Join(d.data(), "actorgrid.journal", "entries", "*.log")))
+	if len(paths) == 0 { // the node has only just joined
+		return
+	}
 	path := paths[len(paths)-1]
-	end := endOfLog(must(os.ReadFile(path)), must(strconv.Atoi(strings.TrimSuffix(filepath.Base(path), ".log"))))
+	end := endOfLog(must(os.ReadFile(path)))
 	log := must(os.OpenFile(path, os.O_WRONLY, 0))
 	must(0, errors.Join(how(log, max(end-lost, 0), end+100), log.Close()))
 }
 
-// endOfLog walks the chunks of a Pebble log. The file may go on with those of an earlier log, whose number differs.
-func endOfLog(content []byte, number int) (end int64) {
-	const blockBytes, headerBytes = 32 << 10, 19
-	for at := 0; at+headerBytes <= len(content) && binary.LittleEndian.Uint32(content[at+7:]) == uint32(number); {
-		at += headerBytes + int(binary.LittleEndian.Uint16(content[at+4:]))
-		end = int64(at)
-		if left := blockBytes - at%blockBytes; left < headerBytes {
-			at += left
+// endOfLog walks the records of a file, which all begin with one salt. Zeros or an earlier fault's remains may follow.
+func endOfLog(content []byte) (end int64) {
+	const saltBytes, lengthAt, headerBytes = 8, 12, 26
+	for end+headerBytes <= int64(len(content)) && bytes.HasPrefix(content[end:], content[:saltBytes]) {
+		next := end + headerBytes + int64(binary.BigEndian.Uint32(content[end+lengthAt:]))
+		if next > int64(len(content)) {
+			break
 		}
+		end = next
 	}
 	return end
 }
