@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// maxHold is the most that holdBack can add to an Ask.
+	// maxHold is the most that holdBack can add to a call.
 	maxHold = 10 * time.Millisecond
-	// While waveParts are under way, later Asks of durable PEs wait to form the next wave.
+	// While waveParts are under way, later events, and Asks of durable PEs, wait to form the next wave.
 	waveParts = 8
 )
 
@@ -143,12 +143,10 @@ func (s *sender) consign(box *shardOutbox, c *consignment) {
 	}
 }
 
-// holdBack keeps Asks from leaving while others are about to be answered. Every node
-// splits a message, so without this batches crumble to single Asks, each with a sync of its own.
+// holdBack keeps parts from leaving while others are about to be answered. Every node splits
+// a message, so without this batches crumble: to single Asks, each with a sync of its own, or to a few events for each record.
 func (s *sender) holdBack() bool {
-	asking := len(s.sendable) > 0 && len(s.sendable[0].asks) > 0
-	inWaves := asking && s.sendable[0].asks[0].durable && s.flying >= waveParts
-	if !asking || (!inWaves && len(s.sendable) >= s.flying) {
+	if len(s.sendable) == 0 || !s.worthHolding(s.sendable[0]) {
 		s.holding = false
 		return false
 	}
@@ -157,6 +155,13 @@ func (s *sender) holdBack() bool {
 		s.holdTimer.Reset(maxHold)
 	}
 	return true
+}
+
+func (s *sender) worthHolding(first *shardOutbox) bool {
+	if len(first.asks) > 0 {
+		return len(s.sendable) < s.flying || (first.asks[0].durable && s.flying >= waveParts)
+	}
+	return s.flying >= waveParts && len(first.Parts) == 0
 }
 
 // stopHolding stops counting on the parts under way, which have proved slow.
