@@ -2,8 +2,6 @@ package client
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -15,13 +13,6 @@ type SessionOption func(*sessionOptions)
 type sessionOptions struct {
 	*messages.Open
 	err error
-}
-
-func (o *sessionOptions) bounded(option string, value, least, most int) uint32 {
-	if value < least || value > most {
-		o.err = cmp.Or(o.err, fmt.Errorf("%s is %d and must be from %d to %d", option, value, least, most))
-	}
-	return uint32(value)
 }
 
 // configure applies options to a session's Open.
@@ -56,7 +47,7 @@ func Priority(priority int) SessionOption {
 
 // Weight is the session's share of the slots among those of its priority, from 1, the default, to 10,000.
 func Weight(weight int) SessionOption {
-	return func(o *sessionOptions) { o.Policy.Weight = o.bounded("Weight", weight, 1, messages.MaxWeight) }
+	return func(o *sessionOptions) { o.err = cmp.Or(o.err, o.Policy.SetWeight(weight)) }
 }
 
 // Preempt has running tasks of lower priority cancelled once the session has
@@ -78,7 +69,7 @@ func Timeout(limit time.Duration) SessionOption {
 
 // Retries is how often a task that returns an error or times out runs again, after a pause that doubles from 100 ms.
 func Retries(retries int) SessionOption {
-	return func(o *sessionOptions) { o.Policy.Retries = o.bounded("Retries", retries, 0, math.MaxInt32) }
+	return func(o *sessionOptions) { o.err = cmp.Or(o.err, o.Policy.SetRetries(retries)) }
 }
 
 // RerunStragglers runs the session's last tasks on a second node too, if they

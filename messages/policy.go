@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -33,6 +34,24 @@ func (p *Policy) Check() error {
 		failure = cmp.Or(failure, CheckName("label", label))
 	}
 	return failure
+}
+
+// SetWeight refuses 0, which stands for the default only on the wire.
+func (p *Policy) SetWeight(weight int) error {
+	return setWithin(&p.Weight, "Weight", weight, 1, MaxWeight)
+}
+
+// SetRetries refuses a number that the field cannot hold.
+func (p *Policy) SetRetries(retries int) error {
+	return setWithin(&p.Retries, "Retries", retries, 0, math.MaxInt32)
+}
+
+func setWithin(field *uint32, name string, value, least, most int) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s is %d and must be from %d to %d", name, value, least, most)
+	}
+	*field = uint32(value)
+	return nil
 }
 
 // Timeout is that of one attempt, or 0.

@@ -38,6 +38,8 @@ func TestAWrongCommandLineExitsWith2(t *testing.T) {
 		"bogus", "help bogus", "help keygen bogus", "completion", "status --bogus", "status --grid host:port", "status --grid ,", "map",
 		"node --slots -1", "node --log-level loud", "ping --size 2GiB", "post q p --expiry -1s", "deadletters replay",
 		"keygen client node", "keygen client a/b", "keygen client a --expires 0d", "keygen revoke a/b", "keygen rotate twice",
+		"restore grid.backup", "recover", "recover --dry-run",
+		"map s --weight 0", "map s --weight 10001", "map s --retries -1", "map s --timeout -1s", "map s --preempt -1s",
 	}
 	walk(rootCommand("", nil), func(cmd *cobra.Command) {
 		if cmd.HasSubCommands() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 func mapCommand(keysDir *string) *cobra.Command {
@@ -65,11 +67,9 @@ func addSessionFlags(cmd *cobra.Command) func() []client.SessionOption {
 	timeout := flags.Duration("timeout", 0, "of each attempt of a task (default: none)")
 	retries := flags.Int("retries", 0, "of a task that returns an error or times out")
 	stragglers := flags.Bool("rerun-stragglers", false, "run the slowest last tasks on a second node too")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *weight < 1 || *timeout < 0 || *retries < 0 || *preempt < 0 {
-			return errors.New("--weight must be positive, and --timeout, --retries and --preempt must not be negative")
-		}
-		return nil
+	cmd.PreRunE = func(*cobra.Command, []string) error { // the client would apply the same rules, but only once it has a grid
+		policy := &messages.Policy{Labels: *labels, TimeoutNanos: int64(*timeout), GraceNanos: int64(*preempt)}
+		return cmp.Or(policy.SetWeight(*weight), policy.SetRetries(*retries), policy.Check())
 	}
 	return func() []client.SessionOption {
 		opts := []client.SessionOption{
