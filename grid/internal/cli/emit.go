@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -31,12 +30,4 @@ func emitCommand(keysDir *string) *cobra.Command {
 		}
 		return errors.Join(failure, c.Flush(ctx))
 	})
-}
-
-// openInput opens the file that the second argument names, or else standard input.
-func openInput(cmd *cobra.Command) (*os.File, error) {
-	if name := cmd.Flags().Arg(1); name != "" && name != "-" {
-		return os.Open(name)
-	}
-	return os.Stdin, nil
 }

@@ -160,29 +160,19 @@ func failedTasks(failed int, all int64) error {
 
 // storeLines stores all the lines or none, so that the command can simply be run again.
 func storeLines(cmd *cobra.Command, s *client.JSONSession, name string, input io.Reader) error {
-	ctx, stop := context.WithCancelCause(cmd.Context())
-	defer stop(nil)
-	stored := make(chan int, 1)
-	go func() { // since nothing interrupts the reading of a pipe
-		if tasks, err := submitLines(ctx, s, input); err != nil {
-			stop(err)
-		} else {
-			stored <- tasks
+	ctx := cmd.Context()
+	tasks, err := readInterruptibly(ctx, func() (int, error) { return submitLines(ctx, s, input) })
+	if err != nil {
+		if abortErr := s.Abort(context.WithoutCancel(ctx)); abortErr != nil {
+			return fmt.Errorf("%w; %q may have some of the tasks, and sessions cancel discards it: %w", err, name, abortErr)
 		}
-	}()
-	select {
-	case tasks := <-stored:
-		if err := s.Detach(cmd.Context()); err != nil {
-			return fmt.Errorf("%w; %q may have only some of the tasks, and sessions cancel discards it", err, name)
-		}
-		cmd.PrintErrf("%d tasks are stored as %q\n", tasks, name)
-		return nil
-	case <-ctx.Done():
-		if err := s.Abort(context.WithoutCancel(ctx)); err != nil {
-			return fmt.Errorf("%w; %q may have some of the tasks, and sessions cancel discards it: %w", context.Cause(ctx), name, err)
-		}
-		return fmt.Errorf("%w; nothing is stored", context.Cause(ctx))
+		return fmt.Errorf("%w; nothing is stored", err)
 	}
+	if err := s.Detach(ctx); err != nil {
+		return fmt.Errorf("%w; %q may have only some of the tasks, and sessions cancel discards it", err, name)
+	}
+	cmd.PrintErrf("%d tasks are stored as %q\n", tasks, name)
+	return nil
 }
 
 // submitLines refuses a line that is not JSON, since nobody would be there to see its task fail.

@@ -64,7 +64,7 @@ func postCommand(keysDir *string) *cobra.Command {
 			argument = []byte(flags.Arg(2))
 		}
 		if string(argument) == "-" {
-			err = sendLines(ctx, send)
+			_, err = readInterruptibly(ctx, func() (int, error) { return jsonl.Each(os.Stdin, "messages before it are posted", send) })
 		} else if err = jsonl.Check(argument); err != nil {
 			err = usagef("the argument: %w", err)
 		} else {
@@ -72,21 +72,6 @@ func postCommand(keysDir *string) *cobra.Command {
 		}
 		return errors.Join(err, c.Flush(ctx))
 	})
-}
-
-// sendLines reads on another goroutine, since a signal does not end a read.
-func sendLines(ctx context.Context, send func(text []byte) error) error {
-	ended := make(chan error, 1)
-	go func() {
-		_, err := jsonl.Each(os.Stdin, "messages before it are posted", send)
-		ended <- err
-	}()
-	select {
-	case err := <-ended:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 func listenCommand(keysDir *string) *cobra.Command {
