@@ -98,3 +98,9 @@ func TestMistakesGiveAnErrorThatNamesTheCause(t *testing.T) {
 		t.Errorf("at the limit, and after all those mistakes: %v", outcomes[2])
 	}
 }
+
+func TestAQueryOfAMissingKeyExitsWith5(t *testing.T) {
+	t.Parallel()
+	h, _ := newChoreHosts(t, nil)
+	h.expectExit(5, `account "nobody": not found`, "query", "--grid", h.nodes[0].address, "account", "--key", "nobody", "Balance")
+}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -74,5 +75,28 @@ func TestASignalEndsARestoreAndLeavesAFolderThatCanBeRestoredInto(t *testing.T) 
 	restored := h.start(exec.Command(os.Args[0], "node", "--listen", "127.0.0.1:0", "--data", data))
 	if output := h.succeed("listen", "--grid", restored.address, "kept", "--count", "1"); !strings.Contains(output, `"argument":7`) {
 		t.Errorf("the queue has %s", output)
+	}
+}
+
+func TestAnInterruptEndsAPostWhoseInputStaysOpen(t *testing.T) {
+	t.Parallel()
+	h := newHosts(t, 1)
+	c, post := h.client(), h.prepare("post", "--grid", h.nodes[0].address, "orders", "place", "-")
+	input := must(post.StdinPipe())
+	must(0, post.Start())
+	var ended atomic.Bool
+	go func() {
+		_ = post.Wait()
+		ended.Store(true)
+	}()
+	must(io.WriteString(input, "1000\n"))
+	eventually(t, "the first line is posted", func() bool {
+		queues, _ := c.Queues(t.Context())
+		return len(queues) == 1 && queues[0].Waiting == 1
+	})
+	must(0, post.Process.Signal(os.Interrupt))
+	eventually(t, "it has ended", ended.Load)
+	if post.ProcessState.ExitCode() != 1 {
+		t.Errorf("it ended with %v", post.ProcessState)
 	}
 }
