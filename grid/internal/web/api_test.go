@@ -21,6 +21,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/grid"
+	"github.com/actorgrid/actorgrid/messages/testkit"
 )
 
 type amount struct {
@@ -128,15 +129,22 @@ func (a api) wantLine(lines *bufio.Reader, want string) {
 	}
 }
 
-func TestTheJSONInterface(t *testing.T) {
-	config := grid.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Name: "n", Slots: 1, Keys: t.TempDir(), MaxPayload: 1 << 20, Logger: hclog.NewNullLogger()}
-	n, err := grid.Start(t.Context(), config, apiDefinitions...)
+// serve starts a node that lasts as long as the test.
+func serve(t *testing.T, config grid.Config, definitions ...actors.Definition) api {
+	config.Listen, config.HTTP, config.Name, config.Slots = "127.0.0.1:0", "127.0.0.1:0", "n", 1
+	config.Keys, config.Logger = t.TempDir(), hclog.NewNullLogger()
+	n, err := grid.Start(t.Context(), config, definitions...)
 	api{T: t}.must(err)
 	t.Cleanup(func() {
 		http.DefaultClient.CloseIdleConnections()
 		_ = n.Close()
 	})
 	address, token := n.HTTP()
+	return api{t, address, token}
+}
+
+func TestTheJSONInterface(t *testing.T) {
+	a := serve(t, grid.Config{MaxPayload: 1 << 20}, apiDefinitions...)
 	for name, run := range map[string]func(api){
 		"the description has exactly the routes, and each needs the token": api.routes,
 		"a session runs tasks on its latest common data":                   api.sessions,
@@ -146,6 +154,7 @@ func TestTheJSONInterface(t *testing.T) {
 		"events reach their PEs and subscribers":                           api.events,
 		"a method is called once for an idempotency key":                   api.methods,
 		"a batch of messages is repeated until it is confirmed":            api.messages,
+		"deleting a listener ends its long polls":                          api.deletedListener,
 		"files as people save them read like clean ones":                   api.savedFiles,
 		"a bad line is named and those before it take effect":              api.badLines,
 		"a misspelt field or parameter is an error":                        api.misspellings,
@@ -154,7 +163,7 @@ func TestTheJSONInterface(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			run(api{t, address, token})
+			run(api{t, a.address, a.token})
 		})
 	}
 }
@@ -291,6 +300,48 @@ func (a api) messages() {
 	a.want("POST "+l+"/messages", "", 404)
 	a.want("POST /queues/inbox/messages?procedure=p", "", 400, "no line")
 	a.want("POST /queues/inbox/messages", "1", 400, "procedure")
+}
+
+func (a api) waitingIn(queue string) (waiting int) {
+	var queues []struct {
+		Name    string
+		Waiting int
+	}
+	a.must(json.Unmarshal([]byte(a.want("GET /queues", "", 200)), &queues))
+	for _, q := range queues {
+		if q.Name == queue {
+			waiting = q.Waiting
+		}
+	}
+	return waiting
+}
+
+func (a api) deletedListener() {
+	l := a.open("/listeners", `{"queue":"quiet"}`)
+	a.want("POST /queues/quiet/messages?procedure=p", "1", 200)
+	a.want("POST "+l+"/messages", `{"wait":"1m"}`, 200, `"batch":1`)
+	if waiting := a.waitingIn("quiet"); waiting != 1 {
+		a.Fatalf("%d messages wait before the batch is confirmed", waiting)
+	}
+	// The second waits behind the first, as when a client has given up on a connection and asks again.
+	statuses := make(chan int, 2)
+	for range cap(statuses) {
+		poll := a.request("POST "+l+"/messages", strings.NewReader(`{"wait":"1h","handled":1}`))
+		go func() {
+			status := 0
+			if response, err := (&http.Client{Timeout: time.Minute}).Do(poll); err == nil {
+				status, _ = response.StatusCode, response.Body.Close()
+			}
+			statuses <- status
+		}()
+	}
+	testkit.Eventually(a.T, "a poll has confirmed the batch", func() bool { return a.waitingIn("quiet") == 0 })
+	a.want("DELETE "+l, "", 200)
+	// A poll that comes after the deletion is refused.
+	if got := []int{<-statuses, <-statuses}; !slices.Contains(got, 200) || slices.Contains(got, 0) {
+		a.Errorf("the polls ended with %v", got)
+	}
+	a.want("POST "+l+"/messages", "", 404)
 }
 
 func (a api) savedFiles() {

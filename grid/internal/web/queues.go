@@ -78,6 +78,8 @@ type listener struct {
 	*client.Listener
 	// endWait ends the wait of the request that has the turn, if any.
 	endWait atomic.Pointer[context.CancelFunc]
+	// closers are the requests that wait for the turn to close it. No other may wait for messages meanwhile.
+	closers atomic.Int32
 	turn    chan struct{} // guards the rest
 
 	writer jsonl.Messages
@@ -192,7 +194,9 @@ func (l *listener) fill(ctx context.Context, request receiveRequest) error {
 	filling, full := context.WithCancel(ctx)
 	defer full()
 	l.room = cmp.Or(request.Max, 1000)
-	l.endWait.Store(&full)
+	if l.endWait.Store(&full); l.closers.Load() > 0 {
+		full()
+	}
 	_, err := l.Wait(filling, client.Filter{}, time.Duration(request.Wait))
 	if len(l.batch) > 0 {
 		l.number++
@@ -211,6 +215,8 @@ func (s *Server) closeListener(x *exchange) error {
 	}
 	id := x.request.PathValue("listener")
 	if l, done, err := s.listeners.use(id); err == nil {
+		l.closers.Add(1)
+		defer l.closers.Add(-1)
 		l.stopWaiting()
 		done()
 	}
