@@ -13,7 +13,7 @@ import (
 // slack is room for what surrounds a value, and all that a request without one gets.
 const slack = 64 << 10
 
-// bound is a limit on a value in a body. The client applies it exactly; here it only keeps a far larger one out of memory.
+// bound is a limit on a value in a body. Reading only keeps a far larger one out of memory; check, or the client, applies it exactly.
 type bound struct {
 	bytes   int64
 	setting string
@@ -39,6 +39,14 @@ func (b bound) passed() error {
 		return fmt.Errorf("%w: the fixed limit is %s", client.ErrLimit, humanize.IBytes(slack))
 	}
 	return fmt.Errorf("%w: it has over %d bytes, and the limit is %s (the nodes' %s)", client.ErrLimit, b.text(), humanize.IBytes(uint64(b.bytes)), b.setting)
+}
+
+// check applies the bound to a value that has been read.
+func (b bound) check(value []byte) error {
+	if int64(len(value)) <= b.bytes {
+		return nil
+	}
+	return fmt.Errorf("%w: it has %d bytes, and the limit is %s (the nodes' %s)", client.ErrLimit, len(value), humanize.IBytes(uint64(b.bytes)), b.setting)
 }
 
 // bounded fails once all that it has read, or with byLine the last line, is past a limit.

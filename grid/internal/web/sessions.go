@@ -66,7 +66,7 @@ type opened struct {
 
 func (s *Server) openSession(x *exchange) error {
 	request, err := decode[sessionRequest](x, s.commonData())
-	if err = cmp.Or(x.parameters(), err); err != nil {
+	if err = cmp.Or(x.parameters(), err, s.commonData().check(request.Common)); err != nil {
 		return err
 	}
 	if request.Service == "" {
@@ -106,7 +106,7 @@ func (s *Server) update(x *exchange) error {
 	}
 	defer done()
 	text, err := x.document(s.commonData())
-	if err == nil {
+	if err = cmp.Or(err, s.commonData().check(text)); err == nil {
 		err = s.config.Vet(x.ctx, &messages.Vet{Service: open.service, Update: true, Json: text})
 	}
 	if err != nil {
