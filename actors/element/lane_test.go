@@ -74,6 +74,7 @@ type rig struct {
 	receipts   []int
 	received   uint64
 	unacked    []*messages.Ack
+	ackedTo    []uint64
 }
 
 // restart loses all that is not committed, as a crash or a move does.
@@ -98,6 +99,7 @@ func (r *rig) step(m messages.Message) {
 		case *messages.Commit:
 			r.committing = m
 		case *messages.Acks:
+			r.ackedTo = append(r.ackedTo, m.To)
 			for _, ack := range m.Acks {
 				r.client.Ack(ack.Number, func(*messages.Part) {})
 			}
