@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
+	"github.com/actorgrid/actorgrid/messages"
 )
 
 func mapCommand(keysDir *string) *cobra.Command {
@@ -65,11 +67,9 @@ func addSessionFlags(cmd *cobra.Command) func() []client.SessionOption {
 	timeout := flags.Duration("timeout", 0, "of each attempt of a task (default: none)")
 	retries := flags.Int("retries", 0, "of a task that returns an error or times out")
 	stragglers := flags.Bool("rerun-stragglers", false, "run the slowest last tasks on a second node too")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *weight < 1 || *timeout < 0 || *retries < 0 || *preempt < 0 {
-			return errors.New("--weight must be positive, and --timeout, --retries and --preempt must not be negative")
-		}
-		return nil
+	cmd.PreRunE = func(*cobra.Command, []string) error { // the client would apply the same rules, but only once it has a grid
+		policy := &messages.Policy{Labels: *labels, TimeoutNanos: int64(*timeout), GraceNanos: int64(*preempt)}
+		return cmp.Or(policy.SetWeight(*weight), policy.SetRetries(*retries), policy.Check())
 	}
 	return func() []client.SessionOption {
 		opts := []client.SessionOption{
@@ -160,29 +160,19 @@ func failedTasks(failed int, all int64) error {
 
 // storeLines stores all the lines or none, so that the command can simply be run again.
 func storeLines(cmd *cobra.Command, s *client.JSONSession, name string, input io.Reader) error {
-	ctx, stop := context.WithCancelCause(cmd.Context())
-	defer stop(nil)
-	stored := make(chan int, 1)
-	go func() { // since nothing interrupts the reading of a pipe
-		if tasks, err := submitLines(ctx, s, input); err != nil {
-			stop(err)
-		} else {
-			stored <- tasks
+	ctx := cmd.Context()
+	tasks, err := readInterruptibly(ctx, func() (int, error) { return submitLines(ctx, s, input) })
+	if err != nil {
+		if abortErr := s.Abort(context.WithoutCancel(ctx)); abortErr != nil {
+			return fmt.Errorf("%w; %q may have some of the tasks, and sessions cancel discards it: %w", err, name, abortErr)
 		}
-	}()
-	select {
-	case tasks := <-stored:
-		if err := s.Detach(cmd.Context()); err != nil {
-			return fmt.Errorf("%w; %q may have only some of the tasks, and sessions cancel discards it", err, name)
-		}
-		cmd.PrintErrf("%d tasks are stored as %q\n", tasks, name)
-		return nil
-	case <-ctx.Done():
-		if err := s.Abort(context.WithoutCancel(ctx)); err != nil {
-			return fmt.Errorf("%w; %q may have some of the tasks, and sessions cancel discards it: %w", context.Cause(ctx), name, err)
-		}
-		return fmt.Errorf("%w; nothing is stored", context.Cause(ctx))
+		return fmt.Errorf("%w; nothing is stored", err)
 	}
+	if err := s.Detach(ctx); err != nil {
+		return fmt.Errorf("%w; %q may have only some of the tasks, and sessions cancel discards it", err, name)
+	}
+	cmd.PrintErrf("%d tasks are stored as %q\n", tasks, name)
+	return nil
 }
 
 // submitLines refuses a line that is not JSON, since nobody would be there to see its task fail.
