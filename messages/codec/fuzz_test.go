@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/testkit"
@@ -55,17 +56,30 @@ func FuzzToJSON(f *testing.F) {
 	})
 }
 
-// A decoder that is kept from value to value must not let one affect the next.
-func FuzzJSONReadsEachValueAlone(f *testing.F) {
-	f.Add([]byte(`{"Name":"a"} {`), []byte(`{"Children":[null,{}]}`))
-	f.Add([]byte(`{"Name":`), []byte(`"a"}`))
+func FuzzJSONReadsEachValueAloneAndAsEncodingJSONDoes(f *testing.F) {
+	type value struct {
+		Name   string
+		Count  int64
+		Exact  json.Number
+		Raw    json.RawMessage
+		Bytes  []byte
+		Pair   [2]float32
+		Quoted uint8 `json:"q,string"`
+		When   time.Time
+		Any    any
+		ByID   map[int]*value
+	}
+	whole := `{"name":"\u00e9","Count":-5,"Exact":1.50,"Raw":[ 1],"Bytes":"YQ==","Pair":[1,2e30],"q":"7","When":"2020-01-01T00:00:00Z","Any":{"a":[1]}}`
+	f.Add([]byte(whole), []byte(`{"ByID":{"1":{"Count":27670116110564327421}}}`))
+	f.Add([]byte(`{"Name":"half`), []byte(whole))
+	f.Add([]byte(whole), []byte(`{"ByID":{"1":null},"Other":1}`))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		var kept JSON[tree]
-		_, _ = kept.Decode(first)
-		got, err := kept.Decode(second)
-		want, wantErr := new(JSON[tree]).Decode(second)
-		if (err == nil) != (wantErr == nil) || !reflect.DeepEqual(got, want) || (err == nil && !json.Valid(bytes.TrimSpace(second))) {
-			t.Errorf("got %+v and %v, and alone %+v and %v", got, err, want, wantErr)
+		reader := JSON[*value]{Lenient: true}
+		_, _ = reader.Decode(first)
+		got, err := reader.Decode(second)
+		var want *value
+		if wantErr := json.Unmarshal(bytes.TrimSpace(second), &want); (err == nil) != (wantErr == nil) || (err == nil && !reflect.DeepEqual(got, want)) {
+			t.Errorf("got %+v, %v; want %+v, %v", got, err, want, wantErr)
 		}
 	})
 }

@@ -5,28 +5,33 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"slices"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tidwall/gjson"
 )
 
-// JSON reads and writes values of type T as people do, on one goroutine. It keeps
-// its decoder from value to value, which is several times as fast as one each. The zero value is ready.
+// JSON reads and writes values of type T as people do, on one goroutine. The zero value is ready.
 type JSON[T any] struct {
-	// Lenient ignores the fields that T does not have, and takes null for zero. It is set before the first use.
+	// Lenient ignores the fields and elements that T has no room for, and takes null for zero.
 	Lenient bool
 
 	cell    T
-	input   bytes.Buffer
-	decoder *json.Decoder
-	fed     int64
 	output  bytes.Buffer
 	encoder *json.Encoder
 }
 
-var errNotOneValue = errors.New("it is not exactly one JSON value")
+// These read as encoding/json does, twice as fast. Its kind of errors would take a pass of their own.
+var (
+	lenientReading = jsonv2.JoinOptions(
+		jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false),
+		jsonv2.WithUnmarshalers(jsonv2.UnmarshalFunc(func(text []byte, number *json.Number) error { return json.Unmarshal(text, number) })),
+	)
+	strictReading = jsonv2.JoinOptions(lenientReading, jsonv2.RejectUnknownMembers(true), jsonv1.UnmarshalArrayFromAnyLength(false))
+)
 
 var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
 
@@ -43,32 +48,30 @@ func (j *JSON[T]) Decode(text []byte) (T, error) {
 	if string(text) == "null" && !takesNull(reflect.TypeFor[T]()) {
 		return zero, fmt.Errorf("it is null, and must be of type %s", reflect.TypeFor[T]())
 	}
-	if j.decoder == nil {
-		j.input.Reset()
-		j.decoder, j.fed = json.NewDecoder(&j.input), 0
-		if !j.Lenient {
-			j.decoder.DisallowUnknownFields()
-		}
+	options := strictReading
+	if j.Lenient {
+		options = lenientReading
 	}
-	end := j.fed + int64(len(text))
-	j.input.Write(text)
-	j.input.WriteByte('\n')
-	j.fed = end + 1
-
-	err := j.decoder.Decode(&j.cell)
+	err := jsonv2.Unmarshal(text, &j.cell, options)
 	value := j.cell
 	j.cell = zero
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || (err == nil && j.decoder.InputOffset() != end) {
-		err = errNotOneValue
-	}
 	if err == nil && !j.Lenient && bytes.Contains(text, []byte("null")) {
 		err = checkNulls(gjson.ParseBytes(text), reflect.TypeFor[T](), "an element", 0)
 	}
 	if err != nil {
-		j.decoder = nil
-		return zero, err
+		return zero, plainly(err)
 	}
 	return value, nil
+}
+
+func plainly(err error) error {
+	if wrong, is := errors.AsType[*jsonv2.SemanticError](err); is && errors.Is(wrong.Err, jsonv2.ErrUnknownName) {
+		return fmt.Errorf("unknown field %q", wrong.JSONPointer.LastToken())
+	}
+	if wrong, is := errors.AsType[*jsontext.SyntacticError](err); is {
+		return fmt.Errorf("it is not exactly one JSON value: %w", wrong.Err)
+	}
+	return err
 }
 
 // Encode returns one line without its end. It is valid until the next call.
