@@ -67,10 +67,15 @@ func (r *roster) NodeMeta(int) []byte {
 	return encoded
 }
 
-// LocalState gives every known catalog to a node that exchanges state with this one.
+// LocalState gives the catalogs of the known nodes to a node that exchanges state with this one.
 func (r *roster) LocalState(bool) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	used := map[string]bool{r.self.Catalog: true}
+	for _, e := range r.entries {
+		used[e.meta.Catalog] = true
+	}
+	maps.DeleteFunc(r.catalogs, func(digest string, _ *messages.Catalog) bool { return !used[digest] })
 	encoded, _ := (&messages.Catalogs{ByDigest: r.catalogs}).MarshalVT()
 	return encoded
 }

@@ -87,6 +87,7 @@ func (s *streams) DialTimeout(address string, timeout time.Duration) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
+	conn.CloseWith(s.ctx) // or a frozen peer would hold up Shutdown
 	return conn, nil
 }
 

@@ -189,8 +189,19 @@ func (c Config) advertised(bound *net.TCPAddr) (string, error) {
 		host = bound.IP.String()
 	case host == "" || port == "0" || net.ParseIP(host).IsUnspecified():
 		return "", fmt.Errorf("other nodes cannot dial %q", c.Advertise)
+	case !bound.IP.IsLoopback() && isLoopbackAlias(host):
+		return "", fmt.Errorf("%s is a loopback address on this host, where other nodes would look for it in vain: give an IP address", host)
 	}
 	return transport.WithPort(net.JoinHostPort(host, port))
+}
+
+// isLoopbackAlias is true of a host's own name on Debian. Gossip would tell the others that address.
+func isLoopbackAlias(host string) bool {
+	if host == "localhost" || net.ParseIP(host) != nil {
+		return false
+	}
+	resolved, err := net.ResolveIPAddr("ip", host)
+	return err == nil && resolved.IP.IsLoopback()
 }
 
 // hostIP is the address that this host would use towards the nodes it joins, else its first routable one.
