@@ -249,3 +249,20 @@ func TestTheLeadIsNotHandedToAVoterThatHasFallenSilent(t *testing.T) {
 		}
 	}
 }
+
+func TestALeadersOwnPauseIsNobodysSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &leader{}
+		l.reset()
+		hear := func(store string) { l.hear(&messages.Presence{Store: store, Host: &messages.Host{Node: store}}, 0) }
+		hear("other")
+		time.Sleep(2 * longSilence)
+		for range 3 {
+			hear("self")
+			time.Sleep(presenceInterval)
+		}
+		if silence := time.Since(l.witnesses["other"].heard); silence != 3*presenceInterval {
+			t.Errorf("the other has been silent for %v", silence)
+		}
+	})
+}

@@ -24,6 +24,8 @@ const (
 	// verdict costs its volatile state.
 	shortSilence = presenceInterval + 100*time.Millisecond
 	longSilence  = 3 * time.Second
+	// A leader that has heard nobody for ownPause, not even itself, was not running.
+	ownPause = time.Second
 )
 
 // announce tells the leader, again and again, that this node lives and what it hosts.
@@ -48,6 +50,7 @@ type leader struct {
 
 	mu        sync.Mutex
 	since     time.Time
+	awake     time.Time          // when it last heard a node, if only itself, or looked for silent ones
 	witnesses map[string]witness // by store
 	released  map[uint64]bool    // by host
 }
@@ -65,12 +68,27 @@ func (w witness) stalled() bool { return w.heard.Sub(w.moved) > replaceAfter }
 func (l *leader) reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.since, l.witnesses, l.released = time.Now(), map[string]witness{}, map[uint64]bool{}
+	l.awake = time.Now()
+	l.since, l.witnesses, l.released = l.awake, map[string]witness{}, map[uint64]bool{}
+}
+
+// allowForPause keeps time for which this node was frozen from counting as others' silence. The caller holds the lock.
+func (l *leader) allowForPause(now time.Time) {
+	paused := now.Sub(l.awake)
+	if l.awake = now; paused < ownPause {
+		return
+	}
+	l.since = l.since.Add(paused)
+	for store, w := range l.witnesses {
+		w.heard, w.moved = w.heard.Add(paused), w.moved.Add(paused)
+		l.witnesses[store] = w
+	}
 }
 
 func (l *leader) hear(p *messages.Presence, committed uint64) (released bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.allowForPause(time.Now())
 	w, known := l.witnesses[p.Store]
 	if known && w.Started > p.Started && time.Since(w.heard) < longSilence {
 		return false // a late word from a run that has been replaced
@@ -119,6 +137,7 @@ func (j *Journal) lead() {
 // govern makes one change: to the members of the Raft group, or else to the shard table.
 func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	j.leader.mu.Lock()
+	j.leader.allowForPause(time.Now())
 	since, witnesses := j.leader.since, maps.Clone(j.leader.witnesses)
 	j.leader.mu.Unlock()
 	table, _ := j.Table()
