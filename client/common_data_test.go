@@ -141,14 +141,13 @@ func (s *scribbler) Invoke(_ context.Context, in []byte) (int, error) {
 
 func TestValuesMayChangeOnceTheyArePassedAndPerSlotInstancesAreApart(t *testing.T) {
 	t.Parallel()
-	var enters atomic.Int32
+	enters := map[int]*atomic.Int32{1: {}, 100_000: {}, 5 << 20: {}} // by the size of the common data
 	service := actors.NewService("scribbler", func(_ context.Context, data []byte) (*scribbler, error) {
-		enters.Add(1)
+		enters[len(data)].Add(1)
 		return &scribbler{data: data}, nil
 	}).PerSlot()
 	ctx, c := t.Context(), gridtest.New(t, gridtest.Config{Nodes: 1, Slots: 3}, service).Client()
-	for _, size := range []int{1, 100_000, 5 << 20} {
-		enters.Store(0)
+	for size, entered := range enters {
 		buffer := bytes.Repeat([]byte{1}, size)
 		s := must(client.Open(ctx, c, service, buffer))
 		check := func(want int) {
@@ -166,9 +165,12 @@ func TestValuesMayChangeOnceTheyArePassedAndPerSlotInstancesAreApart(t *testing.
 		}
 		buffer[0] = 10
 		must(s.Update(ctx, buffer))
-		check(111)
-		if enters.Load() != 3 {
-			t.Errorf("size %d: %d instances for 3 slots", size, enters.Load())
+		eventually(t, "each slot has an instance", func() bool {
+			check(111)
+			return entered.Load() >= 3
+		})
+		if entered.Load() != 3 {
+			t.Errorf("size %d: %d instances for 3 slots", size, entered.Load())
 		}
 		buffer[0] = 20
 		must(s.Replace(ctx, buffer))

@@ -22,3 +22,12 @@ func (c *Client) BreakShortcuts() {
 		c.elements.Load().dialer.network.Disconnect(p.node, errors.New("a test has broken it"))
 	}
 }
+
+const AnswerWait = answerWait
+
+// MaxWindow is how far Map may read ahead on the session's link, which a busy host makes look long.
+func (s *Session[U, In, Out]) MaxWindow() int64 {
+	s.delegate.mu.Lock()
+	defer s.delegate.mu.Unlock()
+	return s.delegate.stretch * maxWindow
+}

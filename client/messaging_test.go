@@ -104,7 +104,15 @@ func (h *hearer) expect(want ...int) {
 // poll expects a Wait without a timeout to handle just some numbers.
 func (h *hearer) poll(f client.Filter, want ...int) {
 	h.Helper()
-	if handled, err := h.Wait(h.Context(), f, 0); err != nil || handled != len(want) {
+	began := time.Now()
+	handled, err := h.Wait(h.Context(), f, 0)
+	for err == nil && handled < len(want) && time.Since(began) >= client.AnswerWait { // a stalled host has not answered in time
+		var more int
+		began = time.Now()
+		more, err = h.Wait(h.Context(), f, 0)
+		handled += more
+	}
+	if err != nil || handled != len(want) {
 		h.Fatalf("Wait gave %d, %v; want %d", handled, err, len(want))
 	}
 	h.expect(want...)

@@ -48,7 +48,11 @@ func TestAMoveKeepsAllStateAndACrashLosesOnlyTheVolatile(t *testing.T) {
 	g.Add()
 	close(joined)
 	<-counted
-	if status := must(c.Status(ctx)); status.Voters != 3 || status.Tolerates != 1 || status.Elements[0].Lost+status.Elements[1].Lost > 0 {
+	eventually(t, "three voters tolerate a death", func() bool {
+		status := must(c.Status(ctx))
+		return status.Voters == 3 && status.Tolerates == 1
+	})
+	if status := must(c.Status(ctx)); status.Elements[0].Lost+status.Elements[1].Lost > 0 {
 		t.Errorf("status %+v", status)
 	}
 

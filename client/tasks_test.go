@@ -125,12 +125,12 @@ func TestMapReadsABoundedWayAheadAndPassesOnAPanicOfItsInput(t *testing.T) {
 		for ; yield(1); read++ {
 		}
 	}) {
-		if must(r, err).Index == 20_000 {
+		if must(r, err).Index == 40_000 {
 			eventually(t, "all that was read is done", func() bool { return s.Progress().Running == 0 })
 			break
 		}
 	}
-	if read > 20_000+4<<16 { // the most, since a busy host makes a link look long
+	if read > 40_000+s.MaxWindow()+2 { // one is yielded, and one is in hand
 		t.Errorf("%d inputs were read", read)
 	}
 

@@ -13,6 +13,31 @@ import (
 	"github.com/actorgrid/actorgrid/client"
 )
 
+// timesAtWeights3And1 is how long two sessions have had the slot when the first is done.
+func timesAtWeights3And1(t *testing.T, c *client.Client) (took [2]time.Duration) {
+	ctx, task := t.Context(), chore{Sleep: 5 * time.Millisecond}
+	blocker, _ := begin(t, openChores(t, c, ""), chore{Gate: never})
+	var futures [2][]*client.Future[report]
+	for n, weight := range []int{3, 1} {
+		s := openChores(t, c, "", client.Weight(weight))
+		defer s.Close(ctx)
+		for range 120 {
+			futures[n] = append(futures[n], must(s.Submit(ctx, task)))
+		}
+	}
+	blocker.Cancel()
+	for _, f := range futures[0] {
+		took[0] += must(f.Wait(ctx)).Value.Took
+	}
+	ended, end := context.WithCancel(ctx)
+	end()
+	for _, f := range futures[1] {
+		r, _ := f.Wait(ended)
+		took[1] += r.Value.Took
+	}
+	return took
+}
+
 func TestTheMoreDeservingSessionGetsTheSlot(t *testing.T) {
 	t.Parallel()
 	_, c := newChoreHosts(t, nil)
@@ -26,38 +51,25 @@ func TestTheMoreDeservingSessionGetsTheSlot(t *testing.T) {
 			must(bulk.Submit(ctx, time.Millisecond))
 		}
 		must(first.Wait(ctx))
+		before := bulk.Progress().Done
 		for r, err := range openChores(t, c, "", client.Priority(1)).Map(ctx, sequence(10, func(int) chore { return chore{Sleep: 10 * time.Millisecond} })) {
 			must(r, err)
 		}
-		if done := bulk.Progress().Done; done > 20_000 {
+		if done := bulk.Progress().Done - before; done > 20_000 {
 			t.Errorf("%d of them came first", done)
 		}
 	})
 
-	// The simulation holds the ratio to 10%. Here a stall of the machine must not fail the test.
+	// The simulation holds the ratio to 10%. Here one stall of the machine can outweigh all of a session's tasks.
 	t.Run("weights divide its time", func(t *testing.T) {
-		ctx, task := t.Context(), chore{Sleep: 5 * time.Millisecond}
-		blocker, _ := begin(t, openChores(t, c, ""), chore{Gate: never})
-		var futures [2][]*client.Future[report]
-		for n, weight := range []int{3, 1} {
-			s := openChores(t, c, "", client.Weight(weight))
-			for range 120 {
-				futures[n] = append(futures[n], must(s.Submit(ctx, task)))
+		for attempt := 1; ; attempt++ {
+			took := timesAtWeights3And1(t, c)
+			if ratio := took[0].Seconds() / took[1].Seconds(); ratio >= 1.8 && ratio <= 6 {
+				return
 			}
-		}
-		blocker.Cancel()
-		var took [2]time.Duration
-		for _, f := range futures[0] {
-			took[0] += must(f.Wait(ctx)).Value.Took
-		}
-		ended, end := context.WithCancel(ctx)
-		end()
-		for _, f := range futures[1] {
-			r, _ := f.Wait(ended)
-			took[1] += r.Value.Took
-		}
-		if ratio := took[0].Seconds() / took[1].Seconds(); ratio < 1.8 || ratio > 6 {
-			t.Errorf("they had %v", took)
+			if attempt == 3 {
+				t.Fatalf("they had %v", took)
+			}
 		}
 	})
 

@@ -43,8 +43,9 @@ type Session struct {
 	limits    *messages.Limits
 	history   messages.History
 	pending   messages.Backlog
-	submitted int64   // the index after the last task
-	hosts     []*host // in order of preference
+	logged    []uint64 // versions that the client has yet to hear of
+	submitted int64    // the index after the last task
+	hosts     []*host  // in order of preference
 	hostByID  map[string]*host
 	held      uint32 // slots, on all hosts
 	pace      messages.Pace
@@ -114,7 +115,7 @@ func (s *Session) Update(update *messages.Update) error {
 	if err := s.history.Add(update); err != nil {
 		return err
 	}
-	s.toClient(&messages.Logged{Version: update.Version})
+	s.logged = append(s.logged, update.Version)
 	return nil
 }
 
@@ -279,6 +280,10 @@ func (s *Session) Decide(nodes []Node, now time.Time) Decision {
 // round is the part of a decision that looks at every host.
 func (s *Session) round(nodes []Node, now time.Time) Decision {
 	d := Decision{Freed: s.release()}
+	for _, version := range s.logged { // after the hosts, so that their waiting tasks see an update that has returned
+		s.toClient(&messages.Logged{Version: version})
+	}
+	s.logged = nil
 	if d.Err = messages.CheckCommonData(s.open.Common.Size()+s.history.Bytes(), s.limits.CommonData); d.Err != nil {
 		return d
 	}

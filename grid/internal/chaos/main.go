@@ -69,7 +69,11 @@ func confine() error {
 	if err := campaign.Start(); err != nil {
 		return errors.Join(fmt.Errorf("a campaign makes network namespaces, which takes root: %w", err), os.RemoveAll(dir))
 	}
-	if err := errors.Join(campaign.Wait(), judge(dir)); err != nil {
+	ended := campaign.Wait()
+	if *sabotage != "" { // a broken grid need not recover
+		ended = nil
+	}
+	if err := errors.Join(ended, judge(dir)); err != nil {
 		return fmt.Errorf("%w\nthe history and the logs are in %s", err, dir)
 	}
 	return os.RemoveAll(dir)

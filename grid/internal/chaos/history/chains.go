@@ -17,7 +17,7 @@ func (c *checker) chains() {
 				c.deadLetters(t, least.Bad, most.Bad, letters[key])
 			}
 		}
-		c.expect(8, final, "key %s was not read at the end", key)
+		c.expect(0, final, "key %s was not read at the end", key)
 	}
 }
 

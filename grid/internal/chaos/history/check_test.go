@@ -24,7 +24,7 @@ func sound() *History {
 		Losses:    []Loss{{Span{0, 0}, 0}, {Span{50, 50}, 1}},
 		Sessions:  []Session{{Name: "s", Pinned: true, Bytes: 1000, Sum: 7, Replaces: []bool{false, true}}, {Name: "lone", Lone: true}},
 		Results:   []Result{result(0, 1, 1), result(1, 2, 2)},
-		Instances: []Instance{{1, "s", "w", false}, {11, "s", "w", true}, {12, "lone", "w", false}},
+		Instances: []Instance{{1, "s", "w", false}, {11, "s", "w", true}, {time.Minute, "lone", "w", false}},
 
 		Submissions: []Submission{{"s", 10, 2}, {"lone", 20, 0}},
 		Accesses:    slices.Concat(access(0, false, 1, 1), access(10, false, 1, 2), access(10, true, 1, 1), access(20, true, 1, 2), access(30, true, 2, 1)),

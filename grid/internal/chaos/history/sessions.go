@@ -10,6 +10,8 @@ import (
 const (
 	// orphanLife is how long a node keeps the instances of a session that it has lost touch with.
 	orphanLife = time.Minute
+	// orphanedWorkerLife is longer than a worker outlives its node. It may still enter a session meanwhile.
+	orphanedWorkerLife = 3 * time.Second
 	// leastWarming is the least that warming a node is taken to cost.
 	leastWarming = 20 * time.Millisecond
 )
@@ -109,10 +111,10 @@ func (c *checker) sentOnce(s Session, life Span) {
 	}
 }
 
-// staysWarm excuses a worker that enters nothing afterwards, since one whose node has died closes its instances.
+// staysWarm excuses a worker that enters nothing later, since one whose node has died closes its instances.
 func (c *checker) staysWarm(s Session, life Span, instances []Instance, lastEnter map[string]Time) {
 	for _, i := range instances {
-		if i.Leaves && life.Ended-life.Began < orphanLife && lastEnter[i.Worker] > i.At {
+		if i.Leaves && life.Ended-life.Began < orphanLife && lastEnter[i.Worker] > i.At+orphanedWorkerLife {
 			c.expect(6, i.At > life.Ended, "worker %s let go of open session %s", i.Worker, s.Name)
 		}
 	}

@@ -61,7 +61,9 @@ func (w *witness) Reset(context.Context) error {
 
 func (w *witness) Invoke(_ context.Context, task history.Task) (history.Sight, error) {
 	halfway := w.halfway.Load()
-	time.Sleep(3 * time.Millisecond)
+	if len(w.Bytes) > 0 { // a lone session has none, and its tasks must be too short to be worth a second node
+		time.Sleep(3 * time.Millisecond)
+	}
 	return history.Sight{Task: task, Sum: crc32.ChecksumIEEE(w.Bytes), Updates: w.updates, Halfway: halfway || w.halfway.Load(), Run: rand.Uint64()}, nil
 }
 

@@ -96,7 +96,12 @@ func (r Role) noteProgress(began []history.Time) {
 	for _, at := range began {
 		text += fmt.Sprintf("%020d\n", at)
 	}
-	if err := os.WriteFile(r.progressFile(), []byte(text), 0o600); err != nil {
+	file, err := os.OpenFile(r.progressFile(), os.O_WRONLY|os.O_CREATE, 0o600) // not emptied first, since it may be read at any time
+	if err == nil {
+		_, err = file.WriteString(text)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
 		panic(err)
 	}
 }

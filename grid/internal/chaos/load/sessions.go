@@ -102,7 +102,7 @@ func plainSessions(_ context.Context, c *client.Client) []loop {
 		{200 * time.Millisecond, func(ctx context.Context) bool {
 			return plainSession(ctx, c, history.Session{Bytes: 1 << 20}, session.spread)
 		}},
-		{500 * time.Millisecond, func(ctx context.Context) bool {
+		{200 * time.Millisecond, func(ctx context.Context) bool {
 			return plainSession(ctx, c, history.Session{Lone: true}, session.oneByOne)
 		}},
 	}
