@@ -13,21 +13,20 @@ import (
 
 func (s *Service[C, U, In, Out]) register(r *hosting.Registry) error {
 	if s.enter == nil {
-		return fmt.Errorf("service %q is only declared: host what actors.Implement returns", s.name)
+		return fmt.Errorf("service %q is only declared: host what actors.Implement returns", s.Name())
 	}
-	if r.Services[s.name] != nil {
-		return fmt.Errorf("two services are named %q", s.name)
+	if r.Services[s.Name()] != nil {
+		return fmt.Errorf("two services are named %q", s.Name())
 	}
-	signature, _ := s.Wire()
-	r.Services[s.name] = &hosting.Service{Signature: signature, PerSlot: s.perSlot, Enter: s.enterPayload, Vet: s.vet}
+	r.Services[s.Name()] = &hosting.Service{Signature: hosting.Of(s).Signature(), PerSlot: s.perSlot, Enter: s.enterPayload, Vet: s.vet}
 	return nil
 }
 
 func (s *Service[C, U, In, Out]) vet(text []byte, update bool) (err error) {
 	if update {
-		_, err = decodeData(s.codecs.Update, messages.Format_JSON, "update", text)
+		_, err = decodeData(hosting.Of(s).Update, messages.Format_JSON, "update", text)
 	} else {
-		_, err = decodeData(s.codecs.Common, messages.Format_JSON, "common data", text)
+		_, err = decodeData(hosting.Of(s).Common, messages.Format_JSON, "common data", text)
 	}
 	return err
 }
@@ -50,9 +49,9 @@ func decodeData[T any](native *codec.Codec[T], format messages.Format, what stri
 
 func (s *Service[C, U, In, Out]) enterPayload(ctx context.Context, payload []byte, format messages.Format) (hosting.Entered, error) {
 	if format == messages.Format_RENDER {
-		return &entered[C, U, In, Out]{codecs: s.codecs}, nil
+		return &entered[C, U, In, Out]{codecs: hosting.Of(s).Codecs}, nil
 	}
-	common, err := decodeData(s.codecs.Common, format, "common data", payload)
+	common, err := decodeData(hosting.Of(s).Common, format, "common data", payload)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +66,7 @@ func (s *Service[C, U, In, Out]) enterPayload(ctx context.Context, payload []byt
 	if err := checkOptionalMethods(reflect.TypeOf(instance)); err != nil {
 		return nil, err
 	}
-	return &entered[C, U, In, Out]{s.codecs, instance, format}, nil
+	return &entered[C, U, In, Out]{hosting.Of(s).Codecs, instance, format}, nil
 }
 
 type entered[C, U, In, Out any] struct {

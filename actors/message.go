@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -47,67 +48,72 @@ type Message struct {
 	Flags     Flags
 	Attempts  int // 1, plus each listener that has died with it
 
-	head     *messages.Head
-	argument []byte
+	hidden[hosting.Argument]
 }
 
 // Decode reads the argument into what target points to.
 func (m Message) Decode(target any) error {
-	return codec.DecodeInto(cmp.Or(m.head, &noHead), m.argument, target)
+	argument := hosting.Of(&m)
+	return codec.DecodeInto(cmp.Or(argument.Head, &noHead), argument.Payload, target)
 }
 
 // JSON shows the argument without its type. Bytes, protobuf and users' own binary marshalling are base64.
-func (m Message) JSON() ([]byte, error) { return codec.ToJSON(cmp.Or(m.head, &noHead), m.argument) }
+func (m Message) JSON() ([]byte, error) {
+	argument := hosting.Of(&m)
+	return codec.ToJSON(cmp.Or(argument.Head, &noHead), argument.Payload)
+}
 
 // noHead is that of a Message that a program has made itself.
 var noHead messages.Head
 
 // Procedure is a named call with an argument of type A.
 type Procedure[A any] struct {
-	name     string
-	codec    *codec.Codec[A]
-	encoding messages.Encoding
-	outline  string
-	lifetime time.Duration
+	hidden[hosting.Procedure[A]]
 }
 
 // NewProcedure defines a procedure. Only its posters and its listeners need it; nodes do not.
 func NewProcedure[A any](name string) *Procedure[A] {
-	c := codecOf[A]("procedure", name, "argument")
-	return &Procedure[A]{name: name, codec: c, encoding: c.Encoding(), outline: c.Outline()}
+	p, c := &Procedure[A]{}, codecOf[A]("procedure", name, "argument")
+	*hosting.Of(p) = hosting.Procedure[A]{Name: name, Codec: c, Encoding: c.Encoding(), Outline: c.Outline()}
+	return p
 }
 
 // Name is what handlers are found by.
-func (p *Procedure[A]) Name() string { return p.name }
+func (p *Procedure[A]) Name() string { return hosting.Of(p).Name }
 
 // Expiring returns the procedure with messages that are deleted if they have waited that long.
 func (p *Procedure[A]) Expiring(lifetime time.Duration) *Procedure[A] {
 	if lifetime <= 0 {
-		refuse("procedure", p.name, fmt.Errorf("its lifetime is %v and must be positive", lifetime))
+		refuse("procedure", p.Name(), fmt.Errorf("its lifetime is %v and must be positive", lifetime))
 	}
 	expiring := *p
-	expiring.lifetime = lifetime
+	hosting.Of(&expiring).Lifetime = lifetime
 	return &expiring
 }
 
 // Handler is what a listener does with the messages of one procedure, or with all that have no other.
 type Handler struct {
-	procedure string // empty for a fallback
-	handle    func(context.Context, Message) error
+	hidden[hosting.Handler[Message]]
+}
+
+func handlerOf(procedure string, handle func(context.Context, Message) error) (h Handler) {
+	*hosting.Of(&h) = hosting.Handler[Message]{Procedure: procedure, Handle: handle}
+	return h
 }
 
 // Handle makes a handler. A message for which it fails goes to the dead letters.
 func (p *Procedure[A]) Handle(handle func(context.Context, Message, A) error) Handler {
 	if handle == nil {
-		refuse("procedure", p.name, errors.New("its handler is nil"))
+		refuse("procedure", p.Name(), errors.New("its handler is nil"))
 	}
-	return Handler{p.name, func(ctx context.Context, m Message) error {
-		argument, err := p.codec.DecodeAs(m.head.Encoding, m.argument)
+	return handlerOf(p.Name(), func(ctx context.Context, m Message) error {
+		encoded := hosting.Of(&m)
+		argument, err := hosting.Of(p).Codec.DecodeAs(encoded.Head.Encoding, encoded.Payload)
 		if err != nil {
-			return fmt.Errorf("the argument of %q: %w", p.name, err)
+			return fmt.Errorf("the argument of %q: %w", p.Name(), err)
 		}
 		return handle(ctx, m, argument)
-	}}
+	})
 }
 
 // Fallback makes the handler of the messages that have no other.
@@ -115,7 +121,7 @@ func Fallback(handle func(context.Context, Message) error) Handler {
 	if handle == nil {
 		panic(errors.New("actors: a fallback is nil"))
 	}
-	return Handler{handle: handle}
+	return handlerOf("", handle)
 }
 
 // Post sends a message from a PE. It leaves only if the handler succeeds, once the
@@ -124,8 +130,8 @@ func (p *Procedure[A]) Post(ctx *Context, to Address, argument A, flags ...Flags
 	if ctx.failure != nil {
 		return
 	}
-	o, from := ctx.outlet, Address{Instance: ctx.pe + "/" + ctx.key}
-	if o.Envelope, ctx.failure = p.Envelope(o.Envelope[:0], from, to, argument, flags, o.Limit); ctx.failure == nil {
+	o, from := ctx.outlet, hosting.Address{Instance: ctx.pe + "/" + ctx.key}
+	if o.Envelope, ctx.failure = hosting.Envelope(o.Envelope[:0], hosting.Of(p), from, hosting.Address(to), argument, flags, o.Limit); ctx.failure == nil {
 		o.Deliver(messages.QueueShard(to.Queue), messages.Post, 0, to.Queue, o.Envelope)
 	}
 }
@@ -141,13 +147,3 @@ type Notice struct {
 
 // Notices is their procedure. One that has no handler is dropped, and counts only for a Wait whose filter has its flag.
 var Notices = NewProcedure[Notice]("actorgrid:notice")
-
-// JSONProcedure is a procedure whose argument is the text of a JSON value. A handler reads that as its own type.
-func JSONProcedure(name string) (*Procedure[[]byte], error) {
-	if err := messages.CheckName("procedure", name); err != nil {
-		return nil, err
-	}
-	p := NewProcedure[[]byte](name)
-	p.encoding = messages.JSON
-	return p, nil
-}

@@ -42,7 +42,7 @@ type Input[S any] struct {
 // On delivers each event of a stream to the PE of its key.
 func On[S, E any](s *Stream[E], key func(E) string, handle func(*S, *Context, E) error) Input[S] {
 	if key == nil {
-		refuse("stream", s.wire.Name, errors.New("a key function is nil"))
+		refuse("stream", s.Name(), errors.New("a key function is nil"))
 	}
 	return newInput(s, hosting.Keyer[E]{One: key}, handle)
 }
@@ -50,7 +50,7 @@ func On[S, E any](s *Stream[E], key func(E) string, handle func(*S, *Context, E)
 // OnEach delivers each event to the PE of each of its keys, once to a key that is repeated.
 func OnEach[S, E any](s *Stream[E], keys func(E) []string, handle func(*S, *Context, E) error) Input[S] {
 	if keys == nil {
-		refuse("stream", s.wire.Name, errors.New("a key function is nil"))
+		refuse("stream", s.Name(), errors.New("a key function is nil"))
 	}
 	return newInput(s, hosting.Keyer[E]{Each: keys}, handle)
 }
@@ -64,6 +64,7 @@ func OnAny[S, E any](s *Stream[E], handle func(*S, *Context, E) error) Input[S] 
 // its first event and handling one at a time. Its methods and NewMethod and
 // NewQuery change it, so call them before a node starts.
 type PE[S any] struct {
+	hostable
 	name       string
 	codec      *codec.Codec[S]
 	prototype  S
@@ -92,6 +93,7 @@ type counter[S any] struct {
 func NewPE[S any](name string, inputs ...Input[S]) *PE[S] {
 	pe := &PE[S]{name: name, codec: codecOf[S]("PE type", name, "state"), properties: map[string]func(*S) any{}}
 	// A route outlives the program in stored events, so it does not depend on the other streams.
+	pe.hostable = pe.register
 	readings := map[string]int{}
 	for _, in := range inputs {
 		readings[in.stream]++
@@ -160,11 +162,12 @@ type Method[In, Out any] struct{ call[In, Out] }
 
 // NewMethod adds a method to a PE type. Like an event, a call makes the PE if there is none.
 func NewMethod[S, In, Out any](pe *PE[S], name string, f func(*S, *Context, In) (Out, error)) *Method[In, Out] {
-	m := &Method[In, Out]{newCall[In, Out](pe, pe.name, "method", name)}
+	m := &Method[In, Out]{newCall[In, Out](pe.hostable, pe.name, "method", name)}
 	pe.require(f != nil, "a method's function is nil")
-	converters := hosting.Method{Input: hosting.ConverterOf(m.wire.Input), Result: hosting.ConverterOf(m.wire.Output)}
-	pe.methods = append(pe.methods, method[S]{converters, m.wire.Signature, func() handler[S] {
-		input, output := m.wire.Input.Coder(), m.wire.Output.Coder()
+	wire := hosting.Of(m)
+	converters := hosting.Method{Input: hosting.ConverterOf(wire.Input), Result: hosting.ConverterOf(wire.Output)}
+	pe.methods = append(pe.methods, method[S]{converters, wire.Signature, func() handler[S] {
+		input, output := wire.Input.Coder(), wire.Output.Coder()
 		return func(state *S, ctx *Context, payload []byte) ([]byte, error) {
 			in, err := input.Decode(payload)
 			if err != nil {
@@ -186,15 +189,16 @@ type Query[In, Out any] struct{ call[In, Out] }
 // NewQuery adds a query to a PE type. Scan answers for some of the PEs, in no
 // particular order, and must neither change nor keep them. Merge joins two answers.
 func NewQuery[S, In, Out any](pe *PE[S], name string, scan func(In, iter.Seq2[string, *S]) Out, merge func(In, Out, Out) Out) *Query[In, Out] {
-	q := &Query[In, Out]{newCall[In, Out](pe, pe.name, "query", name)}
+	q := &Query[In, Out]{newCall[In, Out](pe.hostable, pe.name, "query", name)}
 	pe.require(scan != nil && merge != nil, "a query's function is nil")
-	q.wire.Merge = merge
-	pe.queries = append(pe.queries, query[S]{q.wire.Signature, func(payload []byte, all iter.Seq2[string, *S]) ([]byte, error) {
-		in, err := q.wire.Input.Decode(payload)
+	wire := hosting.Of(q)
+	wire.Merge = merge
+	pe.queries = append(pe.queries, query[S]{wire.Signature, func(payload []byte, all iter.Seq2[string, *S]) ([]byte, error) {
+		in, err := wire.Input.Decode(payload)
 		if err != nil {
 			return nil, err
 		}
-		output := q.wire.Output.Coder()
+		output := wire.Output.Coder()
 		defer output.Release()
 		answer, err := output.Encode(scan(in, all))
 		return output.Keep(answer), err

@@ -31,19 +31,20 @@ type query[S any] struct {
 }
 
 func newInput[S, E any](s *Stream[E], k hosting.Keyer[E], handle func(*S, *Context, E) error) Input[S] {
+	wire := hosting.Of(s)
 	if handle == nil {
-		refuse("stream", s.wire.Name, errors.New("a handler is nil"))
+		refuse("stream", wire.Name, errors.New("a handler is nil"))
 	}
-	hosted := s.wire.Input()
+	hosted := wire.Input()
 	hosted.Keys = func(payload []byte) ([]string, error) {
-		e, err := s.wire.Codec.Decode(payload)
+		e, err := wire.Codec.Decode(payload)
 		if err != nil {
 			return nil, err
 		}
 		return k.AppendKeys(nil, e), nil
 	}
 	newHandler := func() handler[S] {
-		events := s.wire.Codec.Coder()
+		events := wire.Codec.Coder()
 		return func(state *S, ctx *Context, payload []byte) ([]byte, error) {
 			e, err := events.Decode(payload)
 			if err != nil {
@@ -52,12 +53,12 @@ func newInput[S, E any](s *Stream[E], k hosting.Keyer[E], handle func(*S, *Conte
 			return nil, handle(state, ctx, e)
 		}
 	}
-	return Input[S]{stream: s.wire.Name, attach: func(pe string, route uint32) input[S] {
+	return Input[S]{stream: wire.Name, attach: func(pe string, route uint32) input[S] {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.wire.Link(pe, route, k)
+		wire.Link(pe, route, k)
 		signature := &messages.ElementSignature_Input{
-			Stream: s.wire.Name, Route: route, Keyless: k.One == nil && k.Each == nil, Shape: s.wire.Codec.Shape(), Class: s.class,
+			Stream: wire.Name, Route: route, Keyless: k.One == nil && k.Each == nil, Shape: wire.Codec.Shape(), Class: s.class,
 		}
 		return input[S]{hosted, signature, newHandler}
 	}}
@@ -65,18 +66,16 @@ func newInput[S, E any](s *Stream[E], k hosting.Keyer[E], handle func(*S, *Conte
 
 // call is what a Method and a Query have in common.
 type call[In, Out any] struct {
-	wire hosting.CallWire[In, Out]
-	pe   Definition
+	hidden[hosting.CallWire[In, Out]]
+	hostable // listing a method or a query for a node is the same as listing its PE type
 }
 
-func newCall[In, Out any](pe Definition, peName, kind, name string) call[In, Out] {
+func newCall[In, Out any](pe hostable, peName, kind, name string) (c call[In, Out]) {
 	input, output := codecOf[In](kind, name, "input"), codecOf[Out](kind, name, "result")
 	signature := &messages.Signature{Name: name, Input: input.Shape(), Output: output.Shape()}
-	return call[In, Out]{hosting.CallWire[In, Out]{PE: peName, Signature: signature, Input: input, Output: output}, pe}
+	c.hostable, *hosting.Of(&c) = pe, hosting.CallWire[In, Out]{PE: peName, Signature: signature, Input: input, Output: output}
+	return c
 }
-
-// Listing a method or a query for a node is the same as listing its PE type.
-func (c *call[In, Out]) register(r *hosting.Registry) error { return c.pe.register(r) }
 
 func (pe *PE[S]) register(r *hosting.Registry) error {
 	signature := &messages.ElementSignature{Name: pe.name, Volatile: pe.volatile, Class: pe.class, TtlNanos: int64(pe.ttl)}

@@ -42,11 +42,10 @@ type Instance[U, In, Out any] interface {
 
 // Service is a named service with common data C, updates U, and tasks from In to Out.
 type Service[C, U, In, Out any] struct {
-	name    string
-	codecs  hosting.Codecs[C, U, In, Out]
+	hidden[hosting.Declared[C, U, In, Out]]
+	hostable
 	enter   func(context.Context, C) (Instance[U, In, Out], error)
 	perSlot bool
-	version string
 }
 
 // NewService defines a service. Enter is called once for each session on each
@@ -72,47 +71,55 @@ func (f function[In, Out]) Invoke(ctx context.Context, in In) (Out, error) { ret
 
 // Declare names a service and its types, for a client that must not link the implementation.
 func Declare[C, U, In, Out any](name string) *Service[C, U, In, Out] {
-	return &Service[C, U, In, Out]{name: name, codecs: hosting.Codecs[C, U, In, Out]{
+	s := new(Service[C, U, In, Out]).clone()
+	*hosting.Of(s) = hosting.Declared[C, U, In, Out]{Name: name, Codecs: hosting.Codecs[C, U, In, Out]{
 		Common: codecOf[C]("service", name, "common data"),
 		Update: codecOf[U]("service", name, "update"),
 		Input:  codecOf[In]("service", name, "input"),
 		Output: codecOf[Out]("service", name, "result"),
 	}}
+	return s
+}
+
+func (s *Service[C, U, In, Out]) clone() *Service[C, U, In, Out] {
+	clone := *s
+	clone.hostable = clone.register
+	return &clone
 }
 
 // Implement returns a declared service with its implementation, for a node to host.
 func Implement[C, U, In, Out any, I Instance[U, In, Out]](s *Service[C, U, In, Out], enter func(context.Context, C) (I, error)) *Service[C, U, In, Out] {
 	if enter == nil {
-		refuse("service", s.name, errors.New("its enter function is nil"))
+		refuse("service", s.Name(), errors.New("its enter function is nil"))
 	}
 	if err := checkOptionalMethods(reflect.TypeFor[I]()); err != nil {
-		refuse("service", s.name, err)
+		refuse("service", s.Name(), err)
 	}
-	implemented := *s
+	implemented := s.clone()
 	implemented.enter = func(ctx context.Context, common C) (Instance[U, In, Out], error) { return enter(ctx, common) }
-	return &implemented
+	return implemented
 }
 
 // PerSlot returns the service with an instance for each slot, for code that is not thread-safe.
 func (s *Service[C, U, In, Out]) PerSlot() *Service[C, U, In, Out] {
-	perSlot := *s
+	perSlot := s.clone()
 	perSlot.perSlot = true
-	return &perSlot
+	return perSlot
 }
 
 // Version returns the service with a declared version. A session runs only on the nodes
 // that have one version: its client's, or if that declares none, that of the node which has started last.
 func (s *Service[C, U, In, Out]) Version(version string) *Service[C, U, In, Out] {
 	if err := messages.CheckName("version", version); err != nil {
-		refuse("service", s.name, err)
+		refuse("service", s.Name(), err)
 	}
-	versioned := *s
-	versioned.version = version
-	return &versioned
+	versioned := s.clone()
+	hosting.Of(versioned).Version = version
+	return versioned
 }
 
 // Name is what clients open the service by.
-func (s *Service[C, U, In, Out]) Name() string { return s.name }
+func (s *Service[C, U, In, Out]) Name() string { return hosting.Of(s).Name }
 
 // Logger returns the log of the task that ctx belongs to. Its lines go to the
 // node's log, and to the session's client, where Session.Logs yields them. The

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/actorgrid/actorgrid/actors/hosting"
 )
 
 type plain struct{ NoUpdates }
@@ -56,7 +58,7 @@ func TestANodeRefusesWhatItCannotHost(t *testing.T) {
 		"two services are named": {implemented, implemented.PerSlot()},
 		"nil":                    {(*Service[None, None, int, int])(nil)},
 	} {
-		if _, err := NewRegistry(definitions...); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := hosting.NewRegistry(definitions...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"sync"
 
 	"github.com/actorgrid/actorgrid/actors/hosting"
-	"github.com/actorgrid/actorgrid/messages"
 )
 
 // Stream is a named stream of events of type E. Clients and PEs emit to it, and PEs read it.
 type Stream[E any] struct {
-	wire hosting.Stream[E]
+	hidden[hosting.Stream[E]]
+	hostable
 
 	mu    sync.Mutex
 	feed  *hosting.PE // if it is public
@@ -20,18 +20,20 @@ type Stream[E any] struct {
 
 // NewStream defines a stream.
 func NewStream[E any](name string) *Stream[E] {
-	return &Stream[E]{wire: hosting.Stream[E]{Name: name, Codec: codecOf[E]("stream", name, "event")}}
+	s := &Stream[E]{}
+	s.hostable, hosting.Of(s).Name, hosting.Of(s).Codec = s.register, name, codecOf[E]("stream", name, "event")
+	return s
 }
 
 // Name is what the stream is known by in the grid.
-func (s *Stream[E]) Name() string { return s.wire.Name }
+func (s *Stream[E]) Name() string { return hosting.Of(s).Name }
 
 // Emit sends an event from a PE. It leaves only if the handler succeeds, once
 // the PE's state is committed. An event that cannot be sent, because nothing
 // reads the stream or it is past a limit, fails the handler.
 func (s *Stream[E]) Emit(ctx *Context, e E) {
 	if ctx.failure == nil {
-		ctx.failure = hosting.Route(ctx.outlet, &s.wire, e)
+		ctx.failure = hosting.Route(ctx.outlet, hosting.Of(s), e)
 	}
 }
 
@@ -55,26 +57,12 @@ func (s *Stream[E]) className() string {
 
 // Public lets clients subscribe to the stream, and returns it.
 func (s *Stream[E]) Public() *Stream[E] {
-	feed := newFeed(s.wire.Input(), s.wire.Codec.Shape())
+	feed := newFeed(hosting.Of(s).Input(), hosting.Of(s).Codec.Shape())
 	s.mu.Lock()
 	s.feed, feed.Signature.Inputs[0].Class = feed, s.class
 	s.mu.Unlock()
-	publicStreams.Store(s.wire.Name, feed)
+	hosting.Publish(feed)
 	return s
-}
-
-// publicStreams has the feeds of this program's public streams, by name. A
-// node hosts them beside its PEs, since it cannot see what handlers will emit to.
-var publicStreams sync.Map
-
-func registerPublicStreams(r *hosting.Registry) (err error) {
-	publicStreams.Range(func(_, value any) bool {
-		if feed := value.(*hosting.PE); r.Elements[messages.NameHash(feed.Signature.Name)] == nil {
-			err = r.AddPE(feed)
-		}
-		return err == nil
-	})
-	return err
 }
 
 // A stream need not be listed for a node, except a public one on a node without PEs.

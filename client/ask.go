@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -28,7 +29,7 @@ func Ask[In, Out any](ctx context.Context, c *Client, m *actors.Method[In, Out],
 	if err != nil {
 		return out, err
 	}
-	wire := m.Wire()
+	wire := hosting.Of(m)
 	input := wire.Input.Coder()
 	defer input.Release()
 	payload, err := input.Encode(in)

@@ -31,11 +31,11 @@ const defaultMaxUnanswered = 256 << 20
 
 // Client is a connection to a grid. It is safe for concurrent use.
 type Client struct {
+	hidden
 	dialer   *dialer
 	limits   *messages.Limits
 	budget   budget
 	log      hclog.Logger
-	cleanUp  []func()
 	closing  sync.Once
 	closeErr error
 	broken   error                  // why it has never worked
@@ -54,6 +54,8 @@ type Client struct {
 	listeners []*Listener
 }
 
+type hidden = hosting.Hidden[hosting.Client]
+
 // DialOption changes how Dial connects.
 type DialOption func(*dialOptions)
 
@@ -61,7 +63,6 @@ type dialOptions struct {
 	keys          string
 	maxUnanswered int64
 	log           hclog.Logger
-	cleanUp       []func()
 }
 
 // Keys names the folder with the grid's client.key. The default is
@@ -74,9 +75,6 @@ func MaxUnanswered(bytes int64) DialOption { return func(o *dialOptions) { o.max
 
 // Logger is told of lost connections and rebuilt sessions. By default nothing is logged.
 func Logger(log hclog.Logger) DialOption { return func(o *dialOptions) { o.log = log } }
-
-// OnClose has Close call f last.
-func OnClose(f func()) DialOption { return func(o *dialOptions) { o.cleanUp = append(o.cleanUp, f) } }
 
 // Dial connects to the first node that answers of addrs, a list such as
 // "host1,host2:7500". The client learns of the grid's other nodes from it.
@@ -94,7 +92,8 @@ func Dial(ctx context.Context, addrs string, opts ...DialOption) (*Client, error
 		c.dialer.network.Close()
 		return nil, err
 	}
-	c.limits, c.cleanUp = status.Limits, options.cleanUp
+	c.limits = status.Limits
+	*hosting.Of(c) = hosting.Client{Inject: c.inject, Reject: c.reject}
 	return c, nil
 }
 
@@ -176,8 +175,8 @@ func (c *Client) hangUp(sessions map[*delegate]bool) {
 		d.awaitStop(ctx)
 	}
 	c.dialer.network.Close()
-	for _, f := range c.cleanUp {
-		f()
+	if last := hosting.Of(c).OnClose; last != nil {
+		last()
 	}
 }
 

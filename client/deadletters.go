@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -145,8 +146,8 @@ func (c *Client) resolve(ctx context.Context, kind messages.DeliveryKind, letter
 
 // injectAgain returns once the event has taken effect, so that its letter is not deleted sooner.
 func (c *Client) injectAgain(ctx context.Context, s *sender, letter DeadLetter) (refusal, err error) {
-	event := Injected{Stream: letter.Stream, JSON: letter.injected}
-	if _, err := c.inject(ctx, s, []Injected{event}, func(_ int, cause error) { refusal = cause }); err != nil {
+	event := hosting.Injected{Stream: letter.Stream, JSON: letter.injected}
+	if _, err := c.inject(ctx, []hosting.Injected{event}, func(_ int, cause error) { refusal = cause }); err != nil {
 		return nil, err
 	}
 	return refusal, s.flush(ctx)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -83,13 +84,13 @@ func (r *run) handle(ctx context.Context) (handled int) {
 			l.locked(func() { r.span = &messages.Span{First: r.span.First, Count: done} }) // the queue counts the rest as expired
 			break
 		}
-		var wire []byte
-		wire, packed = messages.Unpack(packed)
-		envelope, _ := messages.OpenEnvelope(wire) // the queue has checked it
+		var encoded []byte
+		encoded, packed = messages.Unpack(packed)
+		envelope, _ := messages.OpenEnvelope(encoded) // the queue has checked it
 		if to.head == nil || to.changes != l.instances.changes.Load() || !bytes.Equal(to.names, envelope.Names) {
 			to = r.find(inside, envelope)
 		}
-		m := actors.Received(sub.queue, to.head, envelope.Argument)
+		m := wire.Received(sub.queue, to.head, envelope.Argument)
 		m.ID, m.Attempts = ids.at(done), 1+int(r.span.Attempts)
 
 		failure := to.call(m)
@@ -104,7 +105,7 @@ func (r *run) handle(ctx context.Context) (handled int) {
 			l.client.log.Warn("a live message has failed, and is not kept", "queue", sub.queue, "procedure", m.Procedure, "error", failure.Message)
 		} else if failure != nil {
 			l.locked(func() {
-				sub.outcomes.Failures = append(sub.outcomes.Failures, &messages.Poll_Failure{Number: r.span.First + done, Envelope: wire, Error: failure})
+				sub.outcomes.Failures = append(sub.outcomes.Failures, &messages.Poll_Failure{Number: r.span.First + done, Envelope: encoded, Error: failure})
 				r.done.Store(done + 1)
 				r.report() // in the same Poll, or one could be lost without the other
 				if sub.options.confirming {

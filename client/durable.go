@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -15,7 +16,7 @@ var errNotDurable = errors.New("the session is not durable; open it with client.
 // Attach finds a durable session by its name, and takes it from any other
 // client. It has the options that it was opened with, and its tasks are numbered on.
 func Attach[C, U, In, Out any](ctx context.Context, c *Client, s *actors.Service[C, U, In, Out], name string) (*Session[U, In, Out], error) {
-	signature, codecs := s.Wire()
+	signature, codecs := hosting.Of(s).Signature(), hosting.Of(s).Codecs
 	d, err := c.claim(signature, name, messages.Durability_ATTACH)
 	if err != nil {
 		return nil, err

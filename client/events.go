@@ -18,7 +18,7 @@ func Emit[E any](ctx context.Context, c *Client, s *actors.Stream[E], e E) error
 	if err != nil {
 		return err
 	}
-	return sender.enqueue(ctx, func() error { return hosting.Route(&sender.outlet, s.Wire(), e) })
+	return sender.enqueue(ctx, func() error { return hosting.Route(&sender.outlet, hosting.Of(s), e) })
 }
 
 // Flush returns once all that this client has emitted has taken effect, or is in

@@ -21,7 +21,7 @@ func OpenJSON(ctx context.Context, c *Client, service string, common []byte, opt
 }
 
 var rawCodecs = func() hosting.Codecs[[]byte, []byte, []byte, []byte] {
-	_, codecs := actors.Declare[[]byte, []byte, []byte, []byte]("raw").Wire()
+	codecs := hosting.Of(actors.Declare[[]byte, []byte, []byte, []byte]("raw")).Codecs
 	return codecs
 }()
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -34,40 +35,24 @@ func (c *Client) EmitJSON(ctx context.Context, stream string, events ...[]byte) 
 		return 0, err
 	}
 	e := &emission{sender: s, limit: c.limits.Payload, reject: func(_ int, cause error) error { return cause }}
-	err = e.run(ctx, len(events), func(i int) Injected { return Injected{Stream: stream, JSON: events[i]} })
+	err = e.run(ctx, len(events), func(i int) hosting.Injected { return hosting.Injected{Stream: stream, JSON: events[i]} })
 	return e.done, err
 }
 
-// Injected is an event from a client of another system.
-type Injected struct {
-	Stream string
-	JSON   []byte
-	// Keyless sends it only to the PEs that read the stream with OnAny, and all such events of a client to one node.
-	Keyless bool
-}
-
-// Inject is EmitJSON as S4 has it. Fields that an event's type has not are ignored,
-// and subscribers do not get the events. Reject is called for each that is wrong,
-// and the rest go on. An error is the grid's, and comes with the number of those that are dealt with.
-func (c *Client) Inject(ctx context.Context, events []Injected, reject func(index int, cause error)) (done int, err error) {
+func (c *Client) inject(ctx context.Context, events []hosting.Injected, reject func(index int, cause error)) (done int, err error) {
 	s, err := c.sender()
 	if err != nil {
 		return 0, err
 	}
-	return c.inject(ctx, s, events, reject)
-}
-
-func (c *Client) inject(ctx context.Context, s *sender, events []Injected, reject func(index int, cause error)) (done int, err error) {
 	e := &emission{sender: s, limit: c.limits.Payload, injected: true, reject: func(index int, cause error) error {
 		reject(index, cause)
 		return nil
 	}}
-	err = e.run(ctx, len(events), func(i int) Injected { return events[i] })
+	err = e.run(ctx, len(events), func(i int) hosting.Injected { return events[i] })
 	return e.done, err
 }
 
-// Reject adds an event that could not be injected to the dead letters. Replay injects it as if it had keys.
-func (c *Client) Reject(ctx context.Context, e Injected, cause error) error {
+func (c *Client) reject(ctx context.Context, e hosting.Injected, cause error) error {
 	s, err := c.sender()
 	if err != nil {
 		return err
@@ -138,7 +123,7 @@ type group struct {
 	failure   error // of all its events
 }
 
-func (e *emission) run(ctx context.Context, count int, event func(int) Injected) error {
+func (e *emission) run(ctx context.Context, count int, event func(int) hosting.Injected) error {
 	for next := 0; next < count; {
 		c := &chunk{filling: map[groupKey]*group{}}
 		for size := 0; next < count && size < chunkBytes; next++ {
@@ -159,7 +144,7 @@ func (e *emission) run(ctx context.Context, count int, event func(int) Injected)
 	return nil
 }
 
-func (c *chunk) add(e Injected, limit int64) (size int) {
+func (c *chunk) add(e hosting.Injected, limit int64) (size int) {
 	if err := messages.CheckPayload("an event", len(e.JSON), limit); err != nil {
 		c.groupOf = append(c.groupOf, &group{failure: err})
 		return 0

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -52,7 +53,7 @@ type handlers map[string]func(context.Context, actors.Message) error
 func handlersOf(list []actors.Handler) handlers {
 	all := handlers{}
 	for _, h := range list {
-		procedure, handle := h.Wire()
+		procedure, handle := hosting.Of(&h).Procedure, hosting.Of(&h).Handle
 		all[procedure] = handle
 	}
 	return all

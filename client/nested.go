@@ -88,7 +88,7 @@ func Fork[C, U, In, Out any](ctx context.Context, s *actors.Service[C, U, In, Ou
 	if task.Service != s.Name() {
 		return nil, fmt.Errorf("a task of service %q cannot fork service %q, whose common data it does not have", task.Service, s.Name())
 	}
-	signature, codecs := s.Wire()
+	signature, codecs := hosting.Of(s).Signature(), hosting.Of(s).Codecs
 	open := c.newOpen(signature)
 	open.Common, open.Policy.Origin, open.Policy.Labels = task.Common, cmp.Or(task.Policy.Origin, task.Session), slices.Clone(task.Policy.Labels)
 	if task.Policy.Format != messages.Format_NATIVE {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/actors/hosting"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -176,7 +177,7 @@ func (d *delegate) postNotices(bool) bool {
 	}
 	queue := queuesOf(session, "").Client
 	for _, n := range all {
-		envelope, _ := expiringNotices.Envelope(nil, actors.Address{}, actors.Address{Queue: queue}, n.Notice, []actors.Flags{n.flag}, messages.DefaultPayloadLimit)
+		envelope := wire.Notice(expiringNotices, queue, n.Notice, n.flag)
 		_, _ = s.post(s.ctx, outgoing{queue: queue, envelope: envelope, tag: attended})
 	}
 	if retire {

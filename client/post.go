@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -29,7 +31,7 @@ func Send[A any](ctx context.Context, c *Client, to actors.Address, p *actors.Pr
 
 // PostJSON is Post for a program that lacks the procedure's type. A handler reads the JSON as its own.
 func (c *Client) PostJSON(ctx context.Context, to actors.Address, procedure string, arg []byte, flags ...actors.Flags) error {
-	p, err := actors.JSONProcedure(procedure)
+	p, err := wire.JSONProcedure(procedure)
 	if err != nil {
 		return err
 	}
@@ -64,7 +66,7 @@ func post[A any](ctx context.Context, c *Client, to actors.Address, p *actors.Pr
 		return err
 	}
 	buffer := envelopes.Get().(*[]byte)
-	*buffer, err = p.Envelope((*buffer)[:0], c.from(ctx, s), to, arg, flags, c.limits.Payload)
+	*buffer, err = hosting.Envelope((*buffer)[:0], hosting.Of(p), hosting.Address(c.from(ctx, s)), hosting.Address(to), arg, flags, c.limits.Payload)
 	m := outgoing{queue: to.Queue, envelope: *buffer, tag: c.tag}
 	live := slices.ContainsFunc(flags, func(f actors.Flags) bool { return f&actors.Live != 0 })
 	if wait && !live {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -21,7 +22,7 @@ func Gather[In, Out any](ctx context.Context, c *Client, q *actors.Query[In, Out
 	if err != nil {
 		return merged, err
 	}
-	wire := q.Wire()
+	wire := hosting.Of(q)
 	input := wire.Input.Coder()
 	defer input.Release()
 	argument, err := input.Encode(in)

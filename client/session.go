@@ -24,7 +24,7 @@ type Session[U, In, Out any] struct {
 // Open starts a session of service s with its common data. The session lasts
 // until it or the client is closed; ctx bounds only the opening.
 func Open[C, U, In, Out any](ctx context.Context, c *Client, s *actors.Service[C, U, In, Out], common C, opts ...SessionOption) (*Session[U, In, Out], error) {
-	signature, codecs := s.Wire()
+	signature, codecs := hosting.Of(s).Signature(), hosting.Of(s).Codecs
 	return openWith(ctx, c, c.newOpen(signature), codecs, common, opts)
 }
 

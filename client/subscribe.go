@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 	"github.com/actorgrid/actorgrid/messages/codec"
 )
@@ -18,14 +19,14 @@ import (
 // comes once, in order per sender, and only when the state that emitted it has
 // committed. Any error ends the loop, and one says so if events were missed.
 func Subscribe[E any](ctx context.Context, c *Client, s *actors.Stream[E]) iter.Seq2[E, error] {
-	f, failure := c.openFeed(ctx, s.Name(), s.Wire().Codec.Shape())
+	f, failure := c.openFeed(ctx, s.Name(), hosting.Of(s).Codec.Shape())
 	return func(yield func(E, error) bool) {
 		var e E
 		if failure != nil {
 			yield(e, failure)
 			return
 		}
-		events := s.Wire().Codec.Coder()
+		events := hosting.Of(s).Codec.Coder()
 		defer events.Release()
 		for payload, err := range f.payloads(ctx) {
 			e = *new(E)

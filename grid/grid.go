@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/cli"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
@@ -90,10 +91,12 @@ func Local(ctx context.Context, defs ...actors.Definition) (*client.Client, erro
 	}
 	var c *client.Client
 	if err == nil {
-		c, err = client.Dial(ctx, n.Address(), client.Keys(dir), client.OnClose(remove))
+		c, err = client.Dial(ctx, n.Address(), client.Keys(dir))
 	}
 	if err != nil {
 		remove()
+		return nil, err
 	}
-	return c, err
+	hosting.Of(c).OnClose = remove
+	return c, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/cluster/transport"
 	"github.com/actorgrid/actorgrid/messages"
 )
@@ -25,8 +26,7 @@ func (a *sessionActor) announce() {
 	a.announced = tally.Submitted
 	queue := messages.SessionQueues + l.open.Session + messages.ClientQueue
 	notice := actors.Notice{Session: l.open.Session, Event: "completed", Submitted: tally.Submitted, Done: tally.Done, Failed: tally.Failed}
-	to, flags := actors.Address{Queue: queue}, []actors.Flags{actors.Response}
-	envelope, _ := actors.Notices.Envelope(nil, actors.Address{}, to, notice, flags, messages.DefaultPayloadLimit)
+	envelope := wire.Notice(actors.Notices, queue, notice, actors.Response)
 	// The shard's next owner announces it too, but as the same sender, so the queue takes that for a repeat.
 	sender := xxhash.Sum64String(queue+strconv.FormatInt(tally.Submitted, 10)) | messages.Transient
 	h := &herald{config: a.config, session: l.open.Session, part: &messages.Part{

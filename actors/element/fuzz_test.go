@@ -4,13 +4,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
 func soloWithOrders(t testing.TB) *Solo {
 	s := NewSolo(t.Context(), registry, "ledger", "k", time.Unix(1, 0))
 	for _, do := range []string{"", "fail"} {
-		_, _ = s.Deliver(messages.Event, signature.Inputs[0].Route, must(orders.Wire().Codec.Coder().Encode(order{Key: "k", Do: do})))
+		_, _ = s.Deliver(messages.Event, signature.Inputs[0].Route, must(hosting.Of(orders).Codec.Coder().Encode(order{Key: "k", Do: do})))
 	}
 	return s
 }
@@ -50,7 +51,7 @@ func FuzzRecord(f *testing.F) {
 }
 
 func FuzzPart(f *testing.F) {
-	event := must(orders.Wire().Codec.Coder().Encode(order{Key: "k", Do: "panic"}))
+	event := must(hosting.Of(orders).Codec.Coder().Encode(order{Key: "k", Do: "panic"}))
 	for kind := range messages.Reject + 1 {
 		f.Add(messages.AppendDelivery(messages.AppendDelivery(nil, kind, signature.Inputs[0].Route, "k", event), kind, 0, "k", make([]byte, 8)))
 	}

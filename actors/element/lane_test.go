@@ -55,7 +55,7 @@ var (
 		}
 		return nil
 	}))
-	registry  = must(actors.NewRegistry(ledgers))
+	registry  = must(hosting.NewRegistry(ledgers))
 	signature = registry.ElementSignatures()[0]
 	shardID   = messages.ShardID(messages.NameHash("ledger"), 0)
 )
@@ -116,7 +116,7 @@ func (r *rig) takeReceipts(part *messages.Part) {
 		r.Fatalf("part %d follows %d", part.Number, r.received)
 	}
 	for d, rest, ok := messages.CutDelivery(part.Packed); ok && part.Number > r.received; d, rest, ok = messages.CutDelivery(rest) {
-		r.receipts = append(r.receipts, must(receipts.Wire().Codec.Decode(d.Payload)))
+		r.receipts = append(r.receipts, must(hosting.Of(receipts).Codec.Decode(d.Payload)))
 	}
 	r.received = max(r.received, part.Number)
 	r.unacked = append(r.unacked, &messages.Ack{Shard: part.Shard, Sender: part.Sender, Number: r.received})
@@ -155,7 +155,7 @@ func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 					if o.Do == "delete" && len(part.Packed) > 0 {
 						o.Do = "" // a state that is deleted before it is stored cannot have spoiled
 					}
-					part.Packed = messages.AppendDelivery(part.Packed, messages.Event, signature.Inputs[0].Route, o.Key, must(orders.Wire().Codec.Coder().Encode(o)))
+					part.Packed = messages.AppendDelivery(part.Packed, messages.Event, signature.Inputs[0].Route, o.Key, must(hosting.Of(orders).Codec.Coder().Encode(o)))
 					switch o.Do {
 					case "":
 						wantStates[o.Key], wantReceipts = append(wantStates[o.Key], id), append(wantReceipts, id)
@@ -210,7 +210,7 @@ func TestEachEventTakesEffectOnceOrLeavesNoTrace(t *testing.T) {
 
 func TestAVolatileShardAnswersOnlyWithinItsLease(t *testing.T) {
 	cache := actors.NewPE[int]("cache").Volatile()
-	volatile, now := must(actors.NewRegistry(cache)), time.Unix(1, 0)
+	volatile, now := must(hosting.NewRegistry(cache)), time.Unix(1, 0)
 	l := newLane(t.Context(), volatile, func(uint64) {}, &sync.RWMutex{})
 	id := messages.ShardID(messages.NameHash("cache"), 0)
 	table := func(owner uint64) *messages.Table {

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -54,12 +55,12 @@ func TestASmallChangeToALargeMapIsASmallRecord(t *testing.T) {
 		(*index)[o.ID]++
 		return nil
 	}))
-	r := &rig{TB: t, now: time.Unix(1, 0), registry: must(actors.NewRegistry(indexes))}
+	r := &rig{TB: t, now: time.Unix(1, 0), registry: must(hosting.NewRegistry(indexes))}
 	r.restart()
 	state := func() map[int]int { return *r.lane.shards[shardID].entries["k"].state.(*map[int]int) }
 	written := 0
 	for id := range 2 * maxPatches {
-		payload := must(orders.Wire().Codec.Coder().Encode(order{ID: id * 37}))
+		payload := must(hosting.Of(orders).Codec.Coder().Encode(order{ID: id * 37}))
 		r.client.Push(&messages.Part{
 			Shard: shardID, Sender: messages.Transient, Packed: messages.AppendDelivery(nil, messages.Event, signature.Inputs[0].Route, "k", payload),
 		})

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -17,7 +18,7 @@ func TestTheJournalLetsGoOfPEsThatAreDeleted(t *testing.T) {
 		emit := func(do string, events int) (stored int) {
 			for key := range 4 {
 				part := &messages.Part{Shard: shardID, Sender: messages.Transient}
-				payload := must(orders.Wire().Codec.Coder().Encode(order{ID: 1 << 60, Do: do}))
+				payload := must(hosting.Of(orders).Codec.Coder().Encode(order{ID: 1 << 60, Do: do}))
 				for range events {
 					part.Packed = messages.AppendDelivery(part.Packed, messages.Event, signature.Inputs[0].Route, fmt.Sprint(key), payload)
 				}

@@ -39,3 +39,16 @@ type Codecs[C, U, In, Out any] struct {
 	Input  *codec.Codec[In]
 	Output *codec.Codec[Out]
 }
+
+// Declared is a service as its clients need it.
+type Declared[C, U, In, Out any] struct {
+	Name, Version string
+	Codecs[C, U, In, Out]
+}
+
+// Signature is what a client and a node must agree on.
+func (d *Declared[C, U, In, Out]) Signature() *messages.Signature {
+	return &messages.Signature{
+		Name: d.Name, Version: d.Version, Common: d.Common.Shape(), Update: d.Update.Shape(), Input: d.Input.Shape(), Output: d.Output.Shape(),
+	}
+}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/actors/element"
+	"github.com/actorgrid/actorgrid/actors/hosting"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -22,7 +24,7 @@ type Element[S any] struct {
 // NewElement starts the clock at the beginning of 2030, UTC. The PE is made by its first event.
 func NewElement[S any](t testing.TB, pe *actors.PE[S], key string) *Element[S] {
 	t.Helper()
-	registry, err := actors.NewRegistry(pe)
+	registry, err := hosting.NewRegistry(pe)
 	if err != nil {
 		t.Fatalf("gridtest: %v", err)
 	}
@@ -44,7 +46,7 @@ func (e *Element[S]) Advance(d time.Duration) error { return e.solo.Advance(d) }
 
 // Send hands the PE an event, whatever its key, and returns its handler's error.
 func Send[S, E any](e *Element[S], stream *actors.Stream[E], event E) error {
-	payload, err := stream.Wire().Codec.Coder().Encode(event)
+	payload, err := hosting.Of(stream).Codec.Coder().Encode(event)
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func Send[S, E any](e *Element[S], stream *actors.Stream[E], event E) error {
 
 // Ask calls a method on the PE.
 func Ask[S, In, Out any](e *Element[S], m *actors.Method[In, Out], in In) (out Out, err error) {
-	wire := m.Wire()
+	wire := hosting.Of(m)
 	payload, err := wire.Input.Coder().Encode(in)
 	if err == nil {
 		payload, err = e.solo.Deliver(messages.Ask, messages.MethodRoute(wire.Signature.Name), append(messages.AppendField(nil, ""), payload...))
@@ -78,7 +80,7 @@ func Ask[S, In, Out any](e *Element[S], m *actors.Method[In, Out], in In) (out O
 func Emitted[S, E any](e *Element[S], stream *actors.Stream[E]) (events []E) {
 	e.t.Helper()
 	for _, payload := range e.solo.Emitted[stream.Name()] {
-		event, err := stream.Wire().Codec.Decode(payload)
+		event, err := hosting.Of(stream).Codec.Decode(payload)
 		if err != nil {
 			e.t.Fatalf("gridtest: %v", err)
 		}
@@ -92,7 +94,7 @@ func Emitted[S, E any](e *Element[S], stream *actors.Stream[E]) (events []E) {
 func (e *Element[S]) Posted() (posted []actors.Message) {
 	for _, d := range e.solo.Posted {
 		envelope, _ := messages.OpenEnvelope(d.Payload)
-		posted = append(posted, actors.Received(string(d.Key), new(envelope.Head()), envelope.Argument))
+		posted = append(posted, wire.Received(string(d.Key), new(envelope.Head()), envelope.Argument))
 	}
 	e.solo.Posted = nil
 	return posted

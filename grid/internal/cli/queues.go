@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 	"github.com/actorgrid/actorgrid/messages"
@@ -41,7 +42,7 @@ func postCommand(keysDir *string) *cobra.Command {
 
 	return withClient(cmd, keysDir, func(c *client.Client) error {
 		ctx, to := cmd.Context(), actors.Address{Queue: flags.Arg(0), Instance: *instance}
-		procedure, err := actors.JSONProcedure(flags.Arg(1))
+		procedure, err := wire.JSONProcedure(flags.Arg(1))
 		switch err = cmp.Or(messages.CheckName("queue", to.Queue), err); {
 		case err != nil:
 			return err

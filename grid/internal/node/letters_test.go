@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/node"
 	"github.com/actorgrid/actorgrid/messages/testkit"
@@ -72,8 +73,8 @@ func TestAQueueWithTooManyDeadLettersTakesNoMore(t *testing.T) {
 	discardOne(t, c)
 	must(0, client.Post(ctx, c, to, note, nil))
 
-	rejected := client.Injected{Stream: "s", JSON: make([]byte, letterLimit)}
-	must(0, errors.Join(c.Reject(ctx, rejected, errors.New("first")), c.Flush(ctx), c.Reject(ctx, rejected, errors.New("second"))))
+	rejected := hosting.Injected{Stream: "s", JSON: make([]byte, letterLimit)}
+	must(0, errors.Join(hosting.Of(c).Reject(ctx, rejected, errors.New("first")), c.Flush(ctx), hosting.Of(c).Reject(ctx, rejected, errors.New("second"))))
 	untilLimit(t, c.Flush)
 	discardOne(t, c)
 	testkit.Eventually(t, "the second is taken", func() bool { return c.Flush(ctx) == nil })
@@ -103,7 +104,7 @@ func TestALetterThatCannotBeInjectedHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	ctx, c := t.Context(), newSite(t, node.Config{}).client()
 	for _, text := range []string{`{"Key":"k"}`, `{`, `{"Key":"k"}`} {
-		must(0, errors.Join(c.Reject(ctx, client.Injected{Stream: "orders", JSON: []byte(text)}, errors.New("too early")), c.Flush(ctx)))
+		must(0, errors.Join(hosting.Of(c).Reject(ctx, hosting.Injected{Stream: "orders", JSON: []byte(text)}, errors.New("too early")), c.Flush(ctx)))
 	}
 	letters, _, err := c.DeadLetters(ctx)
 	if must(0, err); c.Replay(ctx, letters...) == nil {

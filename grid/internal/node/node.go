@@ -38,7 +38,7 @@ var Ping = actors.NewFunc("ping", func(_ context.Context, in []byte) ([]byte, er
 
 // NewRegistry adds the built-in definitions to a program's.
 func NewRegistry(definitions []actors.Definition) (*hosting.Registry, error) {
-	return actors.NewRegistry(append([]actors.Definition{Ping}, definitions...)...)
+	return hosting.NewRegistry(append([]actors.Definition{Ping}, definitions...)...)
 }
 
 // Options are what grid.Main and gridtest set, and programs do not.

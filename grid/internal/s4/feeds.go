@@ -97,6 +97,11 @@ func (a *Adapter) runFeed(ctx context.Context, f *feed, stream, class string) {
 			}
 		}
 	}
+	a.mu.Lock()
+	if a.feeds[stream] == f { // first, so that a reader who comes now starts a new one
+		delete(a.feeds, stream)
+	}
+	a.mu.Unlock()
 	if ctx.Err() == nil {
 		a.log.Warn("the S4 clients that read a stream are sent nothing more, since they may have missed events", "stream", stream, "error", err)
 		for _, s := range a.current() {
@@ -104,11 +109,6 @@ func (a *Adapter) runFeed(ctx context.Context, f *feed, stream, class string) {
 				s.out.end()
 			}
 		}
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.feeds[stream] == f {
-		delete(a.feeds, stream)
 	}
 }
 

@@ -42,19 +42,20 @@ func poll(ctx context.Context, done func() bool) bool {
 }
 
 // drain reports whether all that the client had sent by some time has been read.
-func (p *progress) drain(ctx context.Context, by time.Time) bool {
+func (s *session) drain(ctx context.Context, by time.Time) bool {
 	drained := func() bool {
-		// Counting from then too gives a reader whose bytes have come the time to wake.
-		since := p.waitingSince.Load()
-		return p.ended.Load() || (since != 0 && time.Now().UnixNano()-max(since, by.UnixNano()) >= int64(quiet))
+		// Counting from then too gives bytes that are on their way the time to come.
+		since := s.waitingSince.Load()
+		rests := since != 0 && time.Now().UnixNano()-max(since, by.UnixNano()) >= int64(quiet)
+		return s.ended.Load() || (rests && !s.hasUnread() && s.waitingSince.Load() == since)
 	}
-	if p.flooding.Load() {
+	if s.flooding.Load() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, by.Add(2*quiet))
 		defer cancel()
 	}
 	ok := poll(ctx, drained)
-	p.flooding.Store(!ok)
+	s.flooding.Store(!ok)
 	return ok
 }
 

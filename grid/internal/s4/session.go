@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
+	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
@@ -22,6 +24,7 @@ var errReadOnly = errors.New("its session has writeMode disabled")
 type session struct {
 	adapter *Adapter
 	conn    net.Conn
+	socket  syscall.RawConn // beneath conn, if it has one
 	terms
 	out      *outbox
 	finished chan struct{} // closed when all that it has sent has taken effect
@@ -35,13 +38,11 @@ type session struct {
 }
 
 func newSession(a *Adapter, conn net.Conn) *session {
-	return &session{adapter: a, conn: conn, out: newOutbox(conn), finished: make(chan struct{}), streams: map[string]bool{}}
-}
-
-func (s *session) Read(p []byte) (int, error) {
-	s.waitingSince.Store(time.Now().UnixNano())
-	defer s.waitingSince.Store(0)
-	return s.conn.Read(p)
+	s := &session{adapter: a, conn: conn, out: newOutbox(conn), finished: make(chan struct{}), streams: map[string]bool{}}
+	if tcp, is := conn.(*net.TCPConn); is {
+		s.socket, _ = tcp.SyscallConn() // which fails only for a zero TCPConn
+	}
+	return s
 }
 
 func (s *session) serve(reader *bufio.Reader) {
@@ -160,7 +161,7 @@ func (s *session) inject(envelopes []envelope, catalog client.Catalog) {
 	defer s.injected.Add(int64(len(envelopes)))
 	a.Events.Add(int64(len(envelopes)))
 
-	events, sources := make([]client.Injected, 0, len(envelopes)), make([]*envelope, 0, len(envelopes))
+	events, sources := make([]hosting.Injected, 0, len(envelopes)), make([]*envelope, 0, len(envelopes))
 	for i := range envelopes {
 		e := &envelopes[i]
 		if class := catalog.Streams[e.stream].Class; e.fault == nil && class != "" && !sameClass(class, e.class) {
@@ -170,10 +171,10 @@ func (s *session) inject(envelopes []envelope, catalog client.Catalog) {
 			s.reject(e, e.fault)
 			continue
 		}
-		events, sources = append(events, client.Injected{Stream: e.stream, JSON: []byte(e.object), Keyless: e.keyless}), append(sources, e)
+		events, sources = append(events, hosting.Injected{Stream: e.stream, JSON: []byte(e.object), Keyless: e.keyless}), append(sources, e)
 	}
 	s.insist(func() error {
-		done, err := s.client.Load().Inject(a.ctx, events, func(i int, cause error) { s.reject(sources[i], cause) })
+		done, err := hosting.Of(s.client.Load()).Inject(a.ctx, events, func(i int, cause error) { s.reject(sources[i], cause) })
 		events, sources = events[done:], sources[done:]
 		return err
 	})
@@ -193,6 +194,6 @@ func (s *session) reject(e *envelope, cause error) {
 	a.Rejected.Add(1)
 	a.warn("what an S4 client has sent goes to the dead letters", "stream", e.stream, "error", cause, "so_far", a.Rejected.Load())
 	s.insist(func() error {
-		return s.client.Load().Reject(a.ctx, client.Injected{Stream: e.stream, JSON: []byte(e.object)}, cause)
+		return hosting.Of(s.client.Load()).Reject(a.ctx, hosting.Injected{Stream: e.stream, JSON: []byte(e.object)}, cause)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/actorgrid/actorgrid/actors"
+	"github.com/actorgrid/actorgrid/actors/wire"
 	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
@@ -46,7 +47,7 @@ func (x *exchange) messageFlags() (set actors.Flags, err error) {
 func (s *Server) post(x *exchange) error {
 	var expiry duration
 	flags, flagsErr := x.messageFlags()
-	procedure, err := actors.JSONProcedure(x.query.Get("procedure"))
+	procedure, err := wire.JSONProcedure(x.query.Get("procedure"))
 	if err = cmp.Or(x.parameters("procedure", "instance", "from", "expiry", "live", "priority", "flags"), flagsErr, err); err == nil && x.query.Has("expiry") {
 		err = expiry.UnmarshalText([]byte(x.query.Get("expiry")))
 	}
