@@ -21,7 +21,14 @@ type snapshot struct {
 }
 
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
-	return &snapshot{s, s.table.Load().table, s.db.NewSnapshot()}, nil
+	return s.freeze(), nil
+}
+
+func (s *state) freeze() *snapshot {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.spill()
+	return &snapshot{s, s.table.Load().table, s.db.NewSnapshot()}
 }
 
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {
@@ -46,10 +53,8 @@ func (s *snapshot) writeTo(w io.Writer) (size int64, err error) {
 
 // copyTo writes a snapshot from outside Raft's goroutine.
 func (s *state) copyTo(w io.Writer) error {
-	return s.reading(func(db *pebble.DB) error {
-		s.changing.Lock()
-		taken := &snapshot{s, s.table.Load().table, db.NewSnapshot()}
-		s.changing.Unlock()
+	return s.reading(func(*pebble.DB) error {
+		taken := s.freeze()
 		defer taken.Release()
 		_, err := taken.writeTo(w)
 		return err
@@ -85,7 +90,8 @@ func (s *state) Restore(source io.ReadCloser) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.heads)
-	clear(s.freed)
+	clear(s.stored)
+	clear(s.recent.byShard)
 	if err := s.db.DeleteRange(position{}.key(0), lastPosition.key(math.MaxUint64), pebble.NoSync); err != nil {
 		return err
 	}
@@ -107,7 +113,10 @@ func (s *state) Restore(source io.ReadCloser) error {
 			table = m
 		case *messages.Fragment:
 			batch := s.db.NewBatch()
-			s.put(batch, m)
+			s.store(batch, m)
+			if m.Number > 0 {
+				s.heads[m.Shard] = position{m.Epoch, m.Number}
+			}
 			must(errors.Join(batch.Commit(pebble.NoSync), batch.Close()))
 		}
 	}

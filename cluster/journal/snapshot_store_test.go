@@ -29,7 +29,7 @@ func beginSnapshot(snapshots raft.SnapshotStore, index, term uint64) raft.Snapsh
 	return check(snapshots.Create(raft.SnapshotVersionMax, index, term, soleVoter("a"), 1, nowhere))
 }
 
-func extent(log *logStore) string {
+func extentOf(log *logStore) string {
 	return fmt.Sprint(check(log.FirstIndex()), "-", check(log.LastIndex()))
 }
 
@@ -37,11 +37,11 @@ func TestALeadersSnapshotSparesTheEntriesBeyondIt(t *testing.T) {
 	_, log, snapshots := newLogWithSnapshots(t)
 	must(beginSnapshot(snapshots, 3, 1).Close())
 	must(log.DeleteRange(1, 5)) // as Raft does
-	if got := extent(log); got != "4-5" {
+	if got := extentOf(log); got != "4-5" {
 		t.Errorf("the log has %s", got)
 	}
 	must(log.DeleteRange(4, 5)) // a conflict
-	if got := extent(log); got != "0-0" {
+	if got := extentOf(log); got != "0-0" {
 		t.Errorf("after a conflict the log has %s", got)
 	}
 }
@@ -51,7 +51,7 @@ func TestACrashAfterALeadersSnapshotLeavesNoEntryThatItReplaced(t *testing.T) {
 		dir, log, snapshots := newLogWithSnapshots(t)
 		must(beginSnapshot(snapshots, reach.Index, reach.Term).Close())
 		check(openSnapshots(dir, log, hclog.NewNullLogger()))
-		if got := extent(log); got != want {
+		if got := extentOf(log); got != want {
 			t.Errorf("after a snapshot at %+v the log has %s, want %s", reach, got, want)
 		}
 	}

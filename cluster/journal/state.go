@@ -23,8 +23,11 @@ import (
 type state struct {
 	table atomic.Pointer[published]
 	index atomic.Uint64 // of the last entry that it has applied
-	// changing keeps a backup from coming between an entry's fragments and its table.
+	// changing keeps a backup from coming between an entry's fragments and its table. It guards the next two.
 	changing sync.Mutex
+	recent   recent
+	// stored has the ends of each shard's fragments in the store, so that deleted ranges are few and do not overlap.
+	stored map[uint64]extent
 	// Since the last snapshot, and the size of that.
 	loggedBytes, loggedEntries, snapshotBytes atomic.Int64
 	// deleted says that cells have gone since the state was last weighed.
@@ -36,9 +39,7 @@ type state struct {
 	// These belong to Raft's goroutine.
 	shards messages.Index
 	heads  map[uint64]position // the last fragment of each shard
-	// freed is how far each shard's fragments are known to be deleted, so that the ranges need not overlap.
-	freed  map[uint64]position
-	ranges int // deleted since the last flush for that reason
+	ranges int                 // deleted since the last flush for that reason
 }
 
 type published struct {
@@ -48,7 +49,13 @@ type published struct {
 
 type position struct{ epoch, number uint64 }
 
+type extent struct{ first, last position }
+
 var lastPosition = position{math.MaxUint64, math.MaxUint64}
+
+func (p position) before(other position) bool {
+	return p.epoch < other.epoch || (p.epoch == other.epoch && p.number < other.number)
+}
 
 func (p position) key(shard uint64) []byte {
 	key := binary.BigEndian.AppendUint64(make([]byte, 0, positionBytes), shard)
@@ -60,7 +67,7 @@ func openState(dir string, log hclog.Logger) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &state{db: db, heads: map[uint64]position{}, freed: map[uint64]position{}}
+	s := &state{db: db, heads: map[uint64]position{}, stored: map[uint64]extent{}, recent: recent{byShard: map[uint64][]*messages.Fragment{}}}
 	s.publish(&messages.Table{})
 	return s, nil
 }
@@ -110,6 +117,9 @@ func (s *state) Apply(log *raft.Log) any {
 		placement.HandOver(s.shards.Shard(f.Shard))
 	}
 	must(batch.Commit(pebble.NoSync))
+	if s.recent.bytes += len(log.Data); s.recent.bytes >= recentBytes {
+		s.spill()
+	}
 	if next != nil {
 		table = next
 		s.publish(table)
@@ -136,14 +146,26 @@ func (s *state) append(batch *pebble.Batch, f *messages.Fragment) (applied bool)
 	if (position{f.Epoch, f.Number}) != expected {
 		return false
 	}
-	s.put(batch, f)
+	if s.heads[f.Shard] = expected; f.Keyed {
+		s.store(batch, f)
+	} else {
+		s.recent.byShard[f.Shard] = append(s.recent.byShard[f.Shard], f)
+	}
 	if f.KeepFrom > 0 {
-		if from, to := s.freed[f.Shard], (position{f.Epoch, f.KeepFrom}); from.epoch < to.epoch || from.number < to.number {
-			s.deleteRange(batch, from.key(f.Shard), to.key(f.Shard))
-			s.freed[f.Shard] = to
-		}
+		s.free(batch, f.Shard, position{f.Epoch, f.KeepFrom})
 	}
 	return true
+}
+
+// free deletes a shard's fragments before some position.
+func (s *state) free(batch *pebble.Batch, shard uint64, to position) {
+	s.recent.dropBefore(shard, to)
+	if stored, has := s.stored[shard]; has && stored.first.before(to) {
+		s.deleteRange(batch, stored.first.key(shard), to.key(shard))
+		if s.stored[shard] = (extent{to, stored.last}); stored.last.before(to) {
+			delete(s.stored, shard)
+		}
+	}
 }
 
 // maxRanges may be deleted between flushes. After each, Pebble's next read sorts all those that it has in memory.
@@ -158,14 +180,18 @@ func (s *state) deleteRange(batch *pebble.Batch, from, to []byte) {
 	}
 }
 
-func (s *state) put(batch *pebble.Batch, f *messages.Fragment) {
+func (s *state) store(batch *pebble.Batch, f *messages.Fragment) {
 	s.changeCells(batch, f)
 	if f.Number == 0 { // a snapshot's cell
 		return
 	}
 	at := position{f.Epoch, f.Number}
-	if s.heads[f.Shard] = at; f.Keyed {
+	if f.Keyed {
 		at, f = keyedHead, &messages.Fragment{Shard: f.Shard, Epoch: f.Epoch, Number: f.Number, Keyed: true}
+	} else if earlier, has := s.stored[f.Shard]; has {
+		s.stored[f.Shard] = extent{earlier.first, at}
+	} else {
+		s.stored[f.Shard] = extent{at, at}
 	}
 	key := at.key(f.Shard)
 	op := batch.SetDeferred(len(key), f.SizeVT())
@@ -181,7 +207,7 @@ func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
 		for id, shard := range t.All() {
 			if _, stored := s.heads[id]; stored && wasVolatile && shard.Epoch != s.shards.Shard(id).GetEpoch() {
 				delete(s.heads, id)
-				s.deleteRange(batch, position{}.key(id), lastPosition.key(id))
+				s.free(batch, id, lastPosition)
 			}
 		}
 	}
@@ -189,6 +215,9 @@ func (s *state) forgetSeized(batch *pebble.Batch, next *messages.Table) {
 
 func (s *state) load(shard uint64, each func(*messages.Fragment)) error {
 	return s.reading(func(db *pebble.DB) error {
+		s.changing.Lock()
+		s.spill()
+		s.changing.Unlock()
 		return scan(db, &pebble.IterOptions{LowerBound: position{}.key(shard), UpperBound: lastPosition.key(shard)}, func(f *messages.Fragment) error {
 			each(f)
 			return nil
