@@ -215,11 +215,13 @@ func TestADurableMapGoesOnWhenItsOwnerOrItsClientsNodeIsKilled(t *testing.T) {
 	}
 }
 
+func TestAFolderWithADurableSessionOpensInEachFormat(t *testing.T) {
+	forEachFormat(t, "durable", openDurableFixture)
+}
+
 // The fixture has a long job in a snapshot, and the abort of another session in the log.
-func TestAFolderWithADurableSessionOfFormat1Opens(t *testing.T) {
-	t.Parallel()
-	const fixture = "testdata/durable1.zip"
-	if *rewriteFixture {
+func openDurableFixture(t *testing.T, fixture string, rewrite bool) {
+	if rewrite {
 		dir := t.TempDir()
 		_ = os.Remove(fixture)
 		withNode(t, dir, gated, func(c *client.Client) {

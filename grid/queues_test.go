@@ -228,11 +228,13 @@ func TestQueuesOfOneNode(t *testing.T) {
 	})
 }
 
-func TestAFolderWithQueuesOfFormat1Opens(t *testing.T) {
-	t.Parallel()
-	const fixture = "testdata/queues1.zip"
+func TestAFolderWithQueuesOpensInEachFormat(t *testing.T) {
+	forEachFormat(t, "queues", openQueuesFixture)
+}
+
+func openQueuesFixture(t *testing.T, fixture string, rewrite bool) {
 	ctx, slips := t.Context(), actors.Address{Queue: "slips"}
-	if *rewriteFixture {
+	if rewrite {
 		dir := t.TempDir()
 		withNode(t, dir, clerks, func(c *client.Client) {
 			member := c.Listener() // without a handler, so the first becomes a dead letter

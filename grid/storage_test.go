@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -47,7 +48,18 @@ func notesOf[S any](text func(*S) *string) (*actors.PE[S], *actors.Stream[string
 	})
 }
 
-var rewriteFixture = flag.Bool("rewrite-fixture", false, "write the folders in testdata anew; never do so for a released format")
+var rewriteFixture = flag.Bool("rewrite-fixture", false, "write the latest format's folders in testdata anew; never do so for a released format")
+
+const latestFormat = 2
+
+func forEachFormat(t *testing.T, name string, open func(t *testing.T, fixture string, rewrite bool)) {
+	t.Parallel()
+	for format := 1; format <= latestFormat; format++ {
+		t.Run(strconv.Itoa(format), func(t *testing.T) {
+			open(t, "testdata/"+name+strconv.Itoa(format)+".zip", *rewriteFixture && format == latestFormat)
+		})
+	}
+}
 
 func saveFixture(dir, fixture string) {
 	var archive bytes.Buffer
@@ -62,20 +74,21 @@ func unpackFixture(t *testing.T, fixture string) (dir string) {
 	return dir
 }
 
+func TestAFolderOpensWithAChangedTypeInEachFormat(t *testing.T) {
+	forEachFormat(t, "elements", openElementsFixture)
+}
+
 // The fixture has throw-away keys of its own, since a folder opens only with those that it was made with.
-func TestAFolderOfFormat1OpensWithAChangedType(t *testing.T) {
-	t.Parallel()
-	const fixture = "testdata/format1.zip"
+func openElementsFixture(t *testing.T, fixture string, rewrite bool) {
 	ctx, large := t.Context(), strings.Repeat("large ", 500_000)
-	if *rewriteFixture {
+	if rewrite {
 		dir := t.TempDir()
 		pe, refused, write := notesOf(func(n *noteV1) *string { return &n.Text })
 		withNode(t, dir, pe, func(c *client.Client) {
 			must(client.Ask(ctx, c, write, "large", large))
-			for range 8 { // enough for a snapshot
+			for !hasSnapshot(dir) {
 				must(client.Ask(ctx, c, write, "large", ""))
 			}
-			eventually(t, "there is a snapshot", func() bool { return hasSnapshot(dir) })
 			must(client.Ask(ctx, c, write, "small", "kept"))
 			must(0, client.Emit(ctx, c, refused, "Letter"))
 		})

@@ -64,7 +64,7 @@ func OpenFolder(dir, keys string) (*Folder, error) {
 	case f.identity.Keys != keys:
 		return nil, fmt.Errorf("%s belongs to a grid with other keys (%s, and ours are %s)", dir, f.identity.Keys, keys)
 	}
-	return f, f.upgrade()
+	return f, nil
 }
 
 func newID() string { return rand.Text()[:16] }

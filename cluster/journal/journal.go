@@ -94,7 +94,7 @@ func (j *Journal) open() (err error) {
 		log = j.config.Log.Named("raft")
 	}
 	dir := j.config.Folder.dir
-	if j.log, err = openLog(filepath.Join(dir, logName)); err != nil {
+	if j.log, err = j.config.Folder.openLog(); err != nil {
 		return err
 	}
 	if j.state, err = openState(filepath.Join(j.config.Scratch, "state"), j.config.Log); err != nil {
@@ -103,6 +103,12 @@ func (j *Journal) open() (err error) {
 	snapshots, err := openSnapshots(dir, j.log, log)
 	if err != nil {
 		return err
+	}
+	if _, last := j.log.Extent(); last == 0 && j.log.covered.Load() == 0 && j.config.Folder.Standing().Grid == "" {
+		// A crash while founding can leave a term without an entry, after which Raft would never found.
+		if err := j.log.SetUint64([]byte("CurrentTerm"), 0); err != nil {
+			return err
+		}
 	}
 	cache, err := raft.NewLogCache(16, j.log) // an entry may have a megabyte
 	if err != nil {

@@ -137,7 +137,8 @@ func (j *Journal) lead() {
 // govern makes one change: to the members of the Raft group, or else to the shard table.
 func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	j.leader.mu.Lock()
-	j.leader.allowForPause(time.Now())
+	now := time.Now() // once, so that a pause from here on is nobody's silence either
+	j.leader.allowForPause(now)
 	since, witnesses := j.leader.since, maps.Clone(j.leader.witnesses)
 	j.leader.mu.Unlock()
 	table, _ := j.Table()
@@ -147,15 +148,15 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 	var living []*messages.Presence
 	enlisted := map[string]bool{}
 	for _, server := range j.servers() {
-		m := member{store: string(server.ID), voter: server.Suffrage == raft.Voter, silence: time.Since(since)}
+		m := member{store: string(server.ID), voter: server.Suffrage == raft.Voter, silence: now.Sub(since)}
 		if slices.Contains(table.Removed, m.store) && m.store != j.store() {
 			return true, j.change(change{forget, m.store})
 		}
 		m.behind = m.silence <= longSilence
 		if w, heard := witnesses[m.store]; heard {
-			m.silence, m.draining, m.full = time.Since(w.heard), w.Draining, w.Full
+			m.silence, m.draining, m.full = now.Sub(w.heard), w.Draining, w.Full
 			if w.stalled() {
-				m.silence = time.Since(w.moved)
+				m.silence = now.Sub(w.moved)
 			}
 			alive := !j.dead(ctx, w.Host, m.silence)
 			m.behind = alive && w.Applied < w.target
@@ -186,11 +187,11 @@ func (j *Journal) govern(ctx context.Context) (changed bool, err error) {
 		heard[w.Host.Node] = true
 	}
 	for _, h := range table.Hosts {
-		if !heard[h.Node] && !j.dead(ctx, h, time.Since(since)) {
+		if !heard[h.Node] && !j.dead(ctx, h, now.Sub(since)) {
 			return false, nil // it has yet to find this leader
 		}
 	}
-	if time.Since(since) < forgetAfter {
+	if now.Sub(since) < forgetAfter {
 		stores = withFormerStores(stores, table)
 	}
 	inputs := describe(table, living, stores)

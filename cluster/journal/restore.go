@@ -68,7 +68,11 @@ type Reach struct{ Term, Index uint64 }
 // Recover keeps all that a folder has, whether or not that had committed. With dry set it only looks.
 func Recover(folder *Folder, scratch string, dry bool) (reach Reach, err error) {
 	quiet := hclog.NewNullLogger()
-	log, err := openLog(filepath.Join(folder.dir, logName))
+	open := folder.openLog
+	if dry {
+		open = func() (*logStore, error) { return folder.viewLog(scratch) }
+	}
+	log, err := open()
 	if err != nil {
 		return reach, err
 	}

@@ -53,8 +53,8 @@ func checkWhole(dir string, log *logStore, taken []*raft.SnapshotMeta) error {
 	} else if folders, _ := filepath.Glob(filepath.Join(dir, "*-*-*")); len(folders) > 0 {
 		return fmt.Errorf("%w: the snapshot in %s cannot be read", raftlog.ErrDamaged, folders[0])
 	}
-	if first, _ := log.Extent(); first > covered+1 {
-		return fmt.Errorf("%w: entries %d to %d are neither in the log nor in %s", raftlog.ErrDamaged, covered+1, first-1, dir)
+	if deleted := log.Deleted(); deleted > covered {
+		return fmt.Errorf("%w: entries %d to %d are neither in the log nor in %s", raftlog.ErrDamaged, covered+1, deleted, dir)
 	}
 	return nil
 }

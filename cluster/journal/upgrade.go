@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,18 +19,33 @@ import (
 // pebbleLogName is the folder in which format 1 has its log.
 const pebbleLogName = "log"
 
-// upgrade brings a folder to the current format. If it is cut short, the next start begins it anew.
-func (f *Folder) upgrade() error {
+// openLog first brings the folder to the current format. If that is cut short, the next start begins it anew.
+func (f *Folder) openLog() (*logStore, error) {
 	from, to := filepath.Join(f.dir, pebbleLogName), filepath.Join(f.dir, logName)
 	if f.identity.Format == 1 {
 		if err := copyPebbleLog(from, to); err != nil {
-			return fmt.Errorf("upgrade %s from format version 1: %w", f.dir, err)
+			return nil, fmt.Errorf("upgrade from format version 1: %w", errors.Join(err, os.RemoveAll(to)))
 		}
 		if err := f.change(func(id *identity) { id.Format = formatVersion }); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return os.RemoveAll(from)
+	if err := os.RemoveAll(from); err != nil {
+		return nil, err
+	}
+	return openLog(to)
+}
+
+// viewLog leaves the folder in its format.
+func (f *Folder) viewLog(scratch string) (*logStore, error) {
+	if f.identity.Format == formatVersion {
+		return f.openLog()
+	}
+	copied := filepath.Join(scratch, logName)
+	if err := copyPebbleLog(filepath.Join(f.dir, pebbleLogName), copied); err != nil {
+		return nil, err
+	}
+	return openLog(copied)
 }
 
 func copyPebbleLog(from, to string) (err error) {
@@ -53,17 +69,30 @@ func copyPebbleLog(from, to string) (err error) {
 	if err != nil {
 		return err
 	}
-	for stored.First(); stored.Valid() && err == nil; stored.Next() {
-		err = copyPebbleValue(log, stored.Key(), stored.Value())
-	}
-	return errors.Join(err, stored.Close())
+	return errors.Join(copyPebbleValues(log, stored), stored.Close())
 }
 
-// copyPebbleValue takes a key of Raft's own under 's', or under 'e' and an index an entry's term, type and data.
-func copyPebbleValue(log *raftlog.Log, key, value []byte) error {
-	if key[0] == 's' {
-		return log.Set(key[1:], value)
+// copyPebbleValues takes an entry's term, type and data from under 'e' and its index, and Raft's own keys from under 's'.
+func copyPebbleValues(log *raftlog.Log, stored *pebble.Iterator) (err error) {
+	var batch []*raft.Log
+	size := 0
+	flush := func() {
+		if len(batch) > 0 && err == nil {
+			err = errors.Join(log.Append(batch), log.Sync())
+		}
+		batch, size = nil, 0
 	}
-	entry := &raft.Log{Index: binary.BigEndian.Uint64(key[1:]), Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[8]), Data: value[9:]}
-	return errors.Join(log.Append([]*raft.Log{entry}), log.Sync())
+	for stored.First(); stored.Valid() && err == nil; stored.Next() {
+		key, value := stored.Key(), bytes.Clone(stored.Value())
+		if key[0] == 's' {
+			err = log.Set(key[1:], value)
+			continue
+		}
+		entry := &raft.Log{Index: binary.BigEndian.Uint64(key[1:]), Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[8]), Data: value[9:]}
+		if batch, size = append(batch, entry), size+len(value); size >= entryBytes {
+			flush()
+		}
+	}
+	flush()
+	return err
 }

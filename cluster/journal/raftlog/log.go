@@ -84,7 +84,18 @@ func (l *Log) load(found []*segment) error {
 			return err
 		}
 	}
+	if newest, _ := l.GetUint64([]byte(newestKey)); newest > l.newest() {
+		return fmt.Errorf("%w: %s lacks the file of entry %d", ErrDamaged, l.dir, newest)
+	}
 	return nil
+}
+
+// newest is the first index of the last segment, or 0.
+func (l *Log) newest() uint64 {
+	if s := l.last(); s != nil {
+		return s.first
+	}
+	return 0
 }
 
 // Close syncs nothing.
@@ -117,6 +128,16 @@ func (l *Log) Extent() (first, last uint64) {
 		return 0, 0
 	}
 	return first, last
+}
+
+// Deleted is the index up to which the head of the log is gone, even if nothing is left.
+func (l *Log) Deleted() uint64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if len(l.segments) > 0 {
+		return max(l.first, l.segments[0].first) - 1
+	}
+	return max(l.first, 1) - 1
 }
 
 // GetLog reads an entry.
@@ -162,12 +183,13 @@ func (l *Log) segmentFor(index uint64) (*segment, error) {
 		}
 	}
 	s, err := newSegment(l.dir, index)
-	if err == nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.segments = append(l.segments, s)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	l.mu.Lock()
+	l.segments = append(l.segments, s)
+	l.mu.Unlock()
+	return s, l.SetUint64([]byte(newestKey), index)
 }
 
 // Sync makes the last Append durable.
@@ -190,6 +212,11 @@ func (l *Log) DeleteBefore(index uint64) error {
 
 // behead returns the segments that are left without entries.
 func (l *Log) behead(first uint64) (dead []*segment, err error) {
+	if s := l.last(); s != nil && s.next() <= max(first, l.first) {
+		if err := l.SetUint64([]byte(newestKey), 0); err != nil {
+			return nil, err
+		}
+	}
 	if first > l.first {
 		if err := l.SetUint64([]byte(firstKey), first); err != nil {
 			return nil, err
@@ -217,6 +244,9 @@ func (l *Log) DeleteFrom(index uint64) error {
 		}
 		// One at a time, so that a crash leaves no gap.
 		l.segments = l.segments[:len(l.segments)-1]
+		if err := l.SetUint64([]byte(newestKey), l.newest()); err != nil {
+			return err
+		}
 		if err := errors.Join(s.remove(), syncDir(l.dir)); err != nil {
 			return err
 		}

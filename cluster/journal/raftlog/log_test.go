@@ -72,7 +72,7 @@ func TestDamageToWhatWasSyncedIsNotTakenForATornTail(t *testing.T) {
 }
 
 func TestAMissingFileIsDamage(t *testing.T) {
-	for _, missing := range []string{"*02-*.log", marksName} {
+	for _, missing := range []string{"*02-*.log", "*03-*.log", marksName} {
 		dir := t.TempDir()
 		l := check(Open(dir))
 		for index := range uint64(3) {

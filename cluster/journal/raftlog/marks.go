@@ -17,7 +17,10 @@ import (
 const (
 	marksName = "marks"
 	copyBytes = 4 << 10
+
+	// The log keeps these beside Raft's own: its first index, and that of its newest file, which could otherwise go missing unnoticed.
 	firstKey  = "FirstIndex"
+	newestKey = "NewestFile"
 )
 
 // Marks is a raft.StableStore. Its file has two copies, which are overwritten in turn:
