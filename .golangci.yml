@@ -32,6 +32,10 @@ linters:
         - name: var-naming
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # It does not see that hosting.Of reaches these through a method that they bring.
+      - linters: [unused]
+        text: (field|type) hidden is unused
 formatters:
   enable: [gofmt]
 issues:

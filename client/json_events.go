@@ -107,6 +107,7 @@ type emission struct {
 // chunk is consecutive events. Those of one stream and one kind are converted in groups.
 type chunk struct {
 	filling map[groupKey]*group
+	latest  *group // of those, which spares most events the map
 	groups  []*group
 	groupOf []*group // by event
 }
@@ -150,12 +151,18 @@ func (c *chunk) add(e hosting.Injected, limit int64) (size int) {
 		return 0
 	}
 	key := groupKey{e.Stream, e.Keyless}
-	g := c.filling[key]
+	g := c.latest
+	if g == nil || g.groupKey != key {
+		g = c.filling[key]
+	}
 	if g == nil || len(g.texts) >= groupBytes {
-		g = &group{groupKey: key}
+		full := g
+		if g = (&group{groupKey: key}); full != nil { // so it is likely to fill too
+			g.texts = make([]byte, 0, groupBytes+groupBytes/16)
+		}
 		c.filling[key], c.groups = g, append(c.groups, g)
 	}
-	g.texts, c.groupOf = messages.AppendField(g.texts, e.JSON), append(c.groupOf, g)
+	g.texts, c.groupOf, c.latest = messages.AppendField(g.texts, e.JSON), append(c.groupOf, g), g
 	return len(e.JSON)
 }
 

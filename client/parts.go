@@ -88,6 +88,7 @@ func (s *sender) drain(bool) bool {
 		s.mu.Unlock()
 		return true
 	}
+	s.holding = false
 	var filling []consignment
 	for _, box := range s.sendable {
 		box.listed = false
@@ -147,7 +148,6 @@ func (s *sender) consign(box *shardOutbox, c *consignment) {
 // a message, so without this batches crumble: to single Asks, each with a sync of its own, or to a few events for each record.
 func (s *sender) holdBack() bool {
 	if len(s.sendable) == 0 || !s.worthHolding(s.sendable[0]) {
-		s.holding = false
 		return false
 	}
 	if !s.holding {
@@ -168,7 +168,7 @@ func (s *sender) worthHolding(first *shardOutbox) bool {
 func (s *sender) stopHolding() {
 	s.mu.Lock()
 	if s.holding {
-		s.flying = 0
+		s.flying, s.holding = 0, false
 	}
 	s.mu.Unlock()
 	s.batcher.Now()

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/wire"
@@ -35,7 +37,7 @@ func (c *Client) PostJSON(ctx context.Context, to actors.Address, procedure stri
 	if err != nil {
 		return err
 	}
-	if !json.Valid(arg) {
+	if !jsonv1.Valid(arg) {
 		return fmt.Errorf("the argument is not JSON: %w", json.Unmarshal(arg, new(json.RawMessage)))
 	}
 	return Post(ctx, c, to, p, arg, flags...)

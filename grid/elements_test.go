@@ -356,7 +356,7 @@ func TestEmitQueryAndDeadLettersOnTheCommandLine(t *testing.T) {
 		want  string
 	}{
 		{[]string{"emit", "debits", "--settle", file("\uFEFF" + event + "\r\n\r\n" + event)}, false, ""},
-		{[]string{"emit", "debits", file(event + "\n\n" + `{"Amont":1}` + "\n" + event)}, true, `line 3: unknown field "Amont"; the 1 events before it`},
+		{[]string{"emit", "debits", file(event + "\n\n" + `{"Amont":1}` + "\n" + event)}, true, `line 3: json: unknown field "Amont"; the 1 events before it`},
 		{[]string{"emit", "debits", file(`{"From":"caf` + "\xe9" + `"}`)}, true, "line 1: it is not UTF-8"},
 		{[]string{"emit", "debits", file("{\n" + `"From":"a"}`)}, true, "line 1: it is not exactly one JSON value"},
 		{[]string{"emit", "debits", file(event + event)}, true, "line 1: it is not exactly one JSON value"},

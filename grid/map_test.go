@@ -78,7 +78,7 @@ func TestMapPrintsALineForEachTaskAndFailsIfOneDid(t *testing.T) {
 	h.save("broken", "{\n\"tea\": 3,\n}")
 	h.expect("map quote --common prices orders", "", 0, "6\n4\n")
 	h.expect("map quote --common prices", "\n"+`{"Item":"rum"}`+"\n\n"+`{"Itme":"tea"}`+"\nnull\n{\n"+`{"Item":"tea","Count":1}`, 1, "null\nnull\nnull\nnull\n3\n",
-		`line 2: no price for "rum"`, `line 4: its input: unknown field "Itme"`, "line 5: its input: it is null", "line 6: ", "4 of 5 tasks failed")
+		`line 2: no price for "rum"`, `line 4: its input: json: unknown field "Itme"`, "line 5: its input: it is null", "line 6: ", "4 of 5 tasks failed")
 	h.expect("map double", "1\n\xe9\n3\n", 1, "2\n", "line 2: it is not UTF-8")
 	h.expect("map quote --common broken orders", "", 1, "", "--common: broken: line 3: ")
 	h.expect("map quota orders", "", 5, "", `service "quota" is on no node`)

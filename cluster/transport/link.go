@@ -120,6 +120,9 @@ func (l *Link) keepAlive(conn *Conn) {
 	l.fail(fmt.Errorf("the peer was silent for %v", patience*heartbeatInterval))
 }
 
+// largeBuffers has those that links have let go of, for the next large frame.
+var largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func (l *Link) drain(borrowed bool) (done bool) {
 	l.mu.Lock()
 	conn := l.conn
@@ -130,9 +133,13 @@ func (l *Link) drain(borrowed bool) (done bool) {
 	l.taken, l.queue = l.queue, l.taken[:0]
 	l.mu.Unlock()
 
+	if cap(l.encoded) == 0 && exceeds(l.taken, keptBuffer) {
+		l.encoded = *largeBuffers.Get().(*[]byte)
+	}
 	done, err := l.write(conn, !borrowed)
 	clear(l.taken)
 	if cap(l.encoded) > keptBuffer {
+		largeBuffers.Put(new(l.encoded))
 		l.encoded = nil
 	}
 	if err != nil {

@@ -133,3 +133,16 @@ func TestNullDoesNotPassForZero(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONReadsTheOddTypesThatEncodingJSONDoes(t *testing.T) {
+	type odd struct {
+		time.Duration
+		Count int `json:"count,omitEmpty"` //nolint:staticcheck // misspelt, as people do
+	}
+	if got, err := new(JSON[odd]).Decode([]byte(`{"Duration":5,"count":1}`)); err != nil || got != (odd{5, 1}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if got, err := new(JSON[[2]int]).Decode([]byte(`[1,2,3]`)); err == nil {
+		t.Errorf("three elements gave %v", got)
+	}
+}

@@ -24,7 +24,7 @@ type JSON[T any] struct {
 	encoder *json.Encoder
 }
 
-// These read as encoding/json does, twice as fast. Its kind of errors would take a pass of their own.
+// These read as encoding/json does, but twice as fast.
 var (
 	lenientReading = jsonv2.JoinOptions(
 		jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false),
@@ -53,25 +53,22 @@ func (j *JSON[T]) Decode(text []byte) (T, error) {
 		options = lenientReading
 	}
 	err := jsonv2.Unmarshal(text, &j.cell, options)
+	if _, is := errors.AsType[*jsonv2.SemanticError](err); is {
+		// Only this option, which costs a second pass, lets through the odd types and tags that encoding/json does.
+		j.cell = zero
+		err = jsonv2.Unmarshal(text, &j.cell, options, jsonv1.ReportErrorsWithLegacySemantics(true))
+	} else if wrong, is := errors.AsType[*jsontext.SyntacticError](err); is {
+		err = fmt.Errorf("it is not exactly one JSON value: %w", wrong.Err)
+	}
 	value := j.cell
 	j.cell = zero
 	if err == nil && !j.Lenient && bytes.Contains(text, []byte("null")) {
 		err = checkNulls(gjson.ParseBytes(text), reflect.TypeFor[T](), "an element", 0)
 	}
 	if err != nil {
-		return zero, plainly(err)
+		return zero, err
 	}
 	return value, nil
-}
-
-func plainly(err error) error {
-	if wrong, is := errors.AsType[*jsonv2.SemanticError](err); is && errors.Is(wrong.Err, jsonv2.ErrUnknownName) {
-		return fmt.Errorf("unknown field %q", wrong.JSONPointer.LastToken())
-	}
-	if wrong, is := errors.AsType[*jsontext.SyntacticError](err); is {
-		return fmt.Errorf("it is not exactly one JSON value: %w", wrong.Err)
-	}
-	return err
 }
 
 // Encode returns one line without its end. It is valid until the next call.

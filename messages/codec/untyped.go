@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tinylib/msgp/msgp"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -199,7 +200,7 @@ func ToJSON(head *messages.Head, payload []byte) ([]byte, error) {
 	var text bytes.Buffer
 	switch head.Encoding {
 	case messages.JSON:
-		err := json.Compact(&text, payload)
+		err := jsonv1.Compact(&text, payload)
 		return text.Bytes(), err
 	case messages.MessagePack:
 		var outline any

@@ -12,6 +12,7 @@ import (
 	"iter"
 	"unicode/utf8"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -101,7 +102,7 @@ func Check(text []byte) error {
 	switch {
 	case !utf8.Valid(text):
 		return errNotUTF8
-	case !json.Valid(text):
+	case !jsonv1.Valid(text):
 		return fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
 	return nil

@@ -176,7 +176,7 @@ func (l *lab) badEvents(t *testing.T) {
 		{envelope("Notes", noteClass, good, `"keys":["key","absent"]`), `its key "absent" is missing`},
 		{envelope("Notes", noteClass, good, `"keys":["text"]`), `its key "text" is missing or null`},
 		{envelope("Notes", noteClass, `{"key":"bad",`, keyed), "not exactly one JSON value"}, // S4 would close the session
-		{envelope("Notes", noteClass, `{"key":"bad","id":"x"}`, keyed), "unmarshal JSON string"},
+		{envelope("Notes", noteClass, `{"key":"bad","id":"x"}`, keyed), "cannot unmarshal string"},
 	} {
 		d.write(c[0])
 		causes = append(causes, c[1])
