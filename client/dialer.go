@@ -23,6 +23,7 @@ const (
 	headStart  = 150 * time.Millisecond
 	retryPause = 200 * time.Millisecond
 	shunTime   = 10 * time.Second
+	maxFormer  = 32
 
 	nearHandshake = 20 * time.Millisecond
 	maxStretch    = 4
@@ -33,13 +34,20 @@ type dialer struct {
 	endpoint *transport.Endpoint
 	network  *transport.Network
 	given    []string
-	learned  atomic.Pointer[[]string]
+	learned  atomic.Pointer[learning]
 
 	shunned sync.Map // until when, by the IDs of the nodes that have turned a session away
 
 	turn    chan struct{} // guards current, and lets a waiter give up
 	current link
 	tried   map[string]int // when each address was last connected to, counting connections
+}
+
+// learning is the addresses that nodes have told the client of.
+type learning struct {
+	latest []string
+	// former are those that the latest list lacks, perhaps only because its node was cut off from them.
+	former []string
 }
 
 // link is a connection to one node.
@@ -56,19 +64,27 @@ func (l link) reception() *actor.PID { return actor.NewPID(l.address, messages.R
 func newDialer(identity *keys.Identity, given []string, log hclog.Logger) *dialer {
 	d := &dialer{endpoint: &transport.Endpoint{Identity: identity}, given: given, turn: make(chan struct{}, 1), tried: map[string]int{}}
 	d.network = transport.NewNetwork(d.endpoint, log)
-	d.learn(nil)
+	d.learned.Store(&learning{})
 	return d
 }
 
 // twin makes a second dialer that keeps to this grid. Another with the same keys has none of its state.
 func (d *dialer) twin(log hclog.Logger) *dialer {
 	twin := newDialer(d.endpoint.Identity, d.given, log)
-	twin.learn(*d.learned.Load())
+	twin.learned.Store(d.learned.Load())
 	twin.endpoint.SetGrid(d.endpoint.Met())
 	return twin
 }
 
-func (d *dialer) learn(addresses []string) { d.learned.Store(&addresses) }
+func (d *dialer) learn(addresses []string) {
+	listed := map[string]bool{}
+	for _, address := range addresses {
+		listed[address] = true
+	}
+	earlier := d.learned.Load()
+	former := slices.DeleteFunc(slices.Concat(earlier.latest, earlier.former), func(address string) bool { return listed[address] })
+	d.learned.Store(&learning{addresses, former[:min(len(former), maxFormer)]})
+}
 
 // shun has new work go to another node. The link stays for what uses it.
 func (d *dialer) shun(l link) { d.shunned.Store(l.node, time.Now().Add(shunTime)) }
@@ -123,16 +139,17 @@ func (d *dialer) reconnect(ctx context.Context) (link, error) {
 }
 
 // candidates puts the program's own addresses first, since the learned ones may
-// be unreachable from here. Those that it has had to leave come last, in turn.
+// be unreachable from here. Those that it has had to leave come next, in turn, and former ones last.
 func (d *dialer) candidates() []string {
 	var addresses []string
-	for _, address := range slices.Concat(d.given, *d.learned.Load()) {
+	learned := d.learned.Load()
+	for _, address := range slices.Concat(d.given, learned.latest) {
 		if !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)
 		}
 	}
 	slices.SortStableFunc(addresses, func(a, b string) int { return cmp.Compare(d.tried[a], d.tried[b]) })
-	return addresses
+	return append(addresses, slices.DeleteFunc(slices.Clone(learned.former), func(address string) bool { return slices.Contains(d.given, address) })...)
 }
 
 // dialAny returns the first connection that is made.
