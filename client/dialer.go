@@ -23,7 +23,10 @@ const (
 	headStart  = 150 * time.Millisecond
 	retryPause = 200 * time.Millisecond
 	shunTime   = 10 * time.Second
-	maxFormer  = 32
+
+	maxFormer = 32
+	// formerTimeout is short, since such a host may be gone and a round of dialling waits for all.
+	formerTimeout = time.Second
 
 	nearHandshake = 20 * time.Millisecond
 	maxStretch    = 4
@@ -35,6 +38,7 @@ type dialer struct {
 	network  *transport.Network
 	given    []string
 	learned  atomic.Pointer[learning]
+	grid     atomic.Pointer[string] // of the last node that it was linked to and that had one
 
 	shunned sync.Map // until when, by the IDs of the nodes that have turned a session away
 
@@ -65,14 +69,17 @@ func newDialer(identity *keys.Identity, given []string, log hclog.Logger) *diale
 	d := &dialer{endpoint: &transport.Endpoint{Identity: identity}, given: given, turn: make(chan struct{}, 1), tried: map[string]int{}}
 	d.network = transport.NewNetwork(d.endpoint, log)
 	d.learned.Store(&learning{})
+	d.grid.Store(new(""))
 	return d
 }
 
 // twin makes a second dialer that keeps to this grid. Another with the same keys has none of its state.
 func (d *dialer) twin(log hclog.Logger) *dialer {
 	twin := newDialer(d.endpoint.Identity, d.given, log)
-	twin.learned.Store(d.learned.Load())
-	twin.endpoint.SetGrid(d.endpoint.Met())
+	// It tries all addresses in turn until a node with a quorum names the right ones.
+	learned := d.learned.Load()
+	twin.learned.Store(&learning{latest: slices.Concat(learned.latest, learned.former)})
+	twin.endpoint.SetGrid(*d.grid.Load())
 	return twin
 }
 
@@ -114,6 +121,9 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
+	if conn.Peer.Grid != "" {
+		d.grid.Store(new(conn.Peer.Grid))
+	}
 	d.tried[hostPort] = d.tried[d.current.hostPort] + 1
 	d.current = link{address: d.network.Adopt(conn), hostPort: hostPort, node: conn.Peer.Node, stretch: min(1+int64(conn.Handshake/nearHandshake), maxStretch)}
 	return d.current, nil
@@ -149,7 +159,29 @@ func (d *dialer) candidates() []string {
 		}
 	}
 	slices.SortStableFunc(addresses, func(a, b string) int { return cmp.Compare(d.tried[a], d.tried[b]) })
-	return append(addresses, slices.DeleteFunc(slices.Clone(learned.former), func(address string) bool { return slices.Contains(d.given, address) })...)
+	return append(addresses, slices.DeleteFunc(slices.Clone(learned.former), d.isGiven)...)
+}
+
+func (d *dialer) isGiven(address string) bool { return slices.Contains(d.given, address) }
+
+func (d *dialer) dial(ctx context.Context, address string) (*transport.Conn, error) {
+	grid := d.endpoint.Grid()
+	if !d.isGiven(address) && slices.Contains(d.learned.Load().former, address) {
+		grid = cmp.Or(grid, *d.grid.Load()) // its host may serve another grid with these keys by now
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, formerTimeout)
+		defer cancel()
+	}
+	conn, err := d.endpoint.Dial(ctx, address, transport.Actors)
+	switch {
+	case err != nil:
+		return nil, err
+	case grid != "" && conn.Peer.Grid != grid:
+		return nil, errors.Join(fmt.Errorf("the node at %s has not joined this grid", address), conn.Close())
+	case d.shuns(conn.Peer.Node):
+		return nil, errors.Join(fmt.Errorf("the node at %s takes no sessions now", address), conn.Close())
+	}
+	return conn, nil
 }
 
 // dialAny returns the first connection that is made.
@@ -163,13 +195,7 @@ func (d *dialer) dialAny(ctx context.Context, addresses []string) (*transport.Co
 	defer cancel()
 	outcomes := make(chan outcome)
 	dial := func(address string) {
-		conn, err := d.endpoint.Dial(ctx, address, transport.Actors)
-		if err == nil && conn.Peer.Grid != d.endpoint.Grid() && d.endpoint.Grid() != "" {
-			err = errors.Join(fmt.Errorf("the node at %s has not joined the grid yet", address), conn.Close())
-		}
-		if err == nil && d.shuns(conn.Peer.Node) {
-			err = errors.Join(fmt.Errorf("the node at %s takes no sessions now", address), conn.Close())
-		}
+		conn, err := d.dial(ctx, address)
 		select {
 		case outcomes <- outcome{conn, address, err}:
 		case <-ctx.Done():

@@ -31,3 +31,6 @@ func (s *Session[U, In, Out]) MaxWindow() int64 {
 	defer s.delegate.mu.Unlock()
 	return s.delegate.stretch * maxWindow
 }
+
+// Learn is what a node's list of addresses does.
+func (c *Client) Learn(addresses ...string) { c.dialer.learn(addresses) }

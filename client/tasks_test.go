@@ -120,9 +120,9 @@ func TestMapStreamsWhileItsInputWaits(t *testing.T) {
 func TestMapReadsABoundedWayAheadAndPassesOnAPanicOfItsInput(t *testing.T) {
 	t.Parallel()
 	s, _ := openFunc(t, gridtest.Config{Nodes: 1}, double)
-	read := int64(0)
+	var read atomic.Int64
 	for r, err := range s.Map(t.Context(), func(yield func(int) bool) {
-		for ; yield(1); read++ {
+		for ; yield(1); read.Add(1) {
 		}
 	}) {
 		if must(r, err).Index == 40_000 {
@@ -130,8 +130,8 @@ func TestMapReadsABoundedWayAheadAndPassesOnAPanicOfItsInput(t *testing.T) {
 			break
 		}
 	}
-	if read > 40_000+s.MaxWindow()+2 { // one is yielded, and one is in hand
-		t.Errorf("%d inputs were read", read)
+	if read.Load() > 40_000+s.MaxWindow()+2 { // one is yielded, and one is in hand
+		t.Errorf("%d inputs were read", read.Load())
 	}
 
 	defer func() {
