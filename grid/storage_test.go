@@ -17,7 +17,11 @@ import (
 
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/client"
+	"github.com/actorgrid/actorgrid/cluster/journal"
+	"github.com/actorgrid/actorgrid/cluster/journal/raftlog"
+	"github.com/actorgrid/actorgrid/cluster/keys"
 	"github.com/actorgrid/actorgrid/grid"
+	"github.com/actorgrid/actorgrid/grid/internal/node"
 )
 
 // withNode runs one node on a folder that has its keys and its data.
@@ -118,6 +122,40 @@ func openElementsFixture(t *testing.T, fixture string, rewrite bool) {
 		}
 		if letters, _, err := c.DeadLetters(ctx); err != nil || len(letters) != 1 || letters[0].Key != "letter" {
 			t.Errorf("dead letters %+v, %v", letters, err)
+		}
+	})
+}
+
+func TestADryRunLeavesAFolderInItsFormat(t *testing.T) {
+	t.Parallel()
+	dir := unpackFixture(t, "testdata/queues1.zip")
+	identity := filepath.Join(dir, "actorgrid.journal", "identity.json")
+	before := must(os.ReadFile(identity))
+	seen := must(node.Recover(dir, dir, true))
+	if after := must(os.ReadFile(identity)); !bytes.Equal(before, after) {
+		t.Errorf("%s became %s", before, after)
+	}
+	if kept := must(node.Recover(dir, dir, false)); seen.Index == 0 || kept != seen {
+		t.Errorf("the dry run saw %+v, and the real one %+v", seen, kept)
+	}
+}
+
+func TestANodeThatCrashedWhileFoundingFoundsAtItsNextStart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	pe, _, write := notesOf(func(n *noteV1) *string { return &n.Text })
+	withNode(t, dir, pe, func(*client.Client) {})
+
+	// Raft stores its first term before its first entry.
+	folder := filepath.Join(dir, "actorgrid.journal")
+	must(0, os.RemoveAll(folder))
+	must(journal.OpenFolder(folder, must(keys.LoadNode(dir)).Origin()))
+	log := must(raftlog.Open(filepath.Join(folder, "entries")))
+	must(0, errors.Join(log.SetUint64([]byte("CurrentTerm"), 1), log.Close()))
+
+	withNode(t, dir, pe, func(c *client.Client) {
+		if got := must(client.Ask(t.Context(), c, write, "k", "stored")); got != "stored" {
+			t.Errorf("got %q", got)
 		}
 	})
 }

@@ -89,6 +89,9 @@ func copyPebbleValues(log *raftlog.Log, stored *pebble.Iterator) (err error) {
 			continue
 		}
 		entry := &raft.Log{Index: binary.BigEndian.Uint64(key[1:]), Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[8]), Data: value[9:]}
+		if len(batch) > 0 && entry.Index != batch[len(batch)-1].Index+1 {
+			flush() // Append notices a gap only before a batch
+		}
 		if batch, size = append(batch, entry), size+len(value); size >= entryBytes {
 			flush()
 		}

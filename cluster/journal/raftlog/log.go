@@ -84,8 +84,14 @@ func (l *Log) load(found []*segment) error {
 			return err
 		}
 	}
-	if newest, _ := l.GetUint64([]byte(newestKey)); newest > l.newest() {
+	switch newest, _ := l.GetUint64([]byte(newestKey)); {
+	case newest > l.newest():
 		return fmt.Errorf("%w: %s lacks the file of entry %d", ErrDamaged, l.dir, newest)
+	case newest < l.newest(): // a crash came between the file and its mark
+		if err := syncDir(l.dir); err != nil {
+			return err
+		}
+		return l.SetUint64([]byte(newestKey), l.newest())
 	}
 	return nil
 }

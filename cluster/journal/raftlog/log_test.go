@@ -86,6 +86,18 @@ func TestAMissingFileIsDamage(t *testing.T) {
 	}
 }
 
+func TestAFileThatACrashLeftUnmarkedIsMissedLater(t *testing.T) {
+	dir := t.TempDir()
+	l := check(Open(dir))
+	store(l, &raft.Log{Index: 1})
+	must(errors.Join(l.SetUint64([]byte(newestKey), 0), l.Close()))
+	must(check(Open(dir)).Close())
+	must(os.Remove(check(filepath.Glob(filepath.Join(dir, "*.log")))[0]))
+	if _, err := Open(dir); !errors.Is(err, ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAVoteOutlivesDamageToEitherCopy(t *testing.T) {
 	dir, key := t.TempDir(), []byte("term")
 	l := check(Open(dir))
