@@ -1,7 +1,7 @@
 # Tools are built into .tools at these versions, so they stay out of go.mod.
 TOOLS := $(CURDIR)/.tools
-LINT := $(TOOLS)/golangci-lint-v2.15.0
-BUF := $(TOOLS)/buf-v1.75.0
+LINT := $(TOOLS)/golangci-lint-v2.16.0
+BUF := $(TOOLS)/buf-v1.76.0
 
 .PHONY: build dist test long chaos fuzz scale soak lint generate bench
 
@@ -67,7 +67,7 @@ lint: $(LINT)
 
 generate: $(BUF)
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
-	GOBIN=$(TOOLS) go install github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1-0.20240319094008-0393e58bdf10
+	GOBIN=$(TOOLS) go install github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1
 	cd messages && PATH="$(TOOLS):$$PATH" $(BUF) generate
 
 # ROWS=tasks,latency runs only those rows.

@@ -42,10 +42,10 @@ func (c *Client) Sessions(ctx context.Context) ([]SessionStatus, error) {
 }
 
 func (c *Client) listSessions(ctx context.Context, request *messages.ListSessions) ([]SessionStatus, error) {
-	list, err := inquire[*messages.Sessions](ctx, c, request)
+	list, err := c.inquire[*messages.Sessions](ctx, request)
 	for began := time.Now(); err == nil && list.Shards < messages.KeyShards && request.Abort == "" && time.Since(began) < listPatience; {
 		messages.Sleep(ctx, retryPause/4)
-		list, err = inquire[*messages.Sessions](ctx, c, request)
+		list, err = c.inquire[*messages.Sessions](ctx, request)
 	}
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (c *Client) listSessions(ctx context.Context, request *messages.ListSession
 		sessions = append(sessions, SessionStatus{
 			ID: s.Id, Name: s.Name, Service: s.Service, Node: s.Node, Opened: time.Unix(0, s.Opened), ServiceVersion: s.ServiceVersion,
 			Root: s.Policy.Family, Priority: int(s.Policy.Priority), Weight: int(max(s.Policy.Weight, 1)), Labels: s.Policy.Labels, Version: s.Version,
-			Progress:    Progress{Submitted: s.Tally.Submitted, Running: s.Running, Done: s.Tally.Done, Failed: s.Tally.Failed},
+			Submitted: s.Tally.Submitted, Running: s.Running, Done: s.Tally.Done, Failed: s.Tally.Failed,
 			Uncollected: s.Uncollected, Attached: s.Attached, Warm: append([]string{}, s.Warm...), Trouble: s.Trouble,
 		})
 	}

@@ -82,11 +82,11 @@ func (c *Client) discard(ctx context.Context, name, id string) error {
 // loop's body has returned from it; so it is by Map, Call and Future.Wait. If
 // the program dies, the last few that it has seen may be yielded again.
 func (s *Session[U, In, Out]) Results(ctx context.Context) iter.Seq2[Result[Out], error] {
-	return storedResults(ctx, s.delegate, s.output, false)
+	return s.delegate.storedResults(ctx, s.output, false)
 }
 
 // storedResults collects them, or with peek leaves them and goes by index.
-func storedResults[Out any](ctx context.Context, d *delegate, outputs *codec.Codec[Out], peek bool) iter.Seq2[Result[Out], error] {
+func (d *delegate) storedResults[Out any](ctx context.Context, outputs *codec.Codec[Out], peek bool) iter.Seq2[Result[Out], error] {
 	return func(yield func(Result[Out], error) bool) {
 		if d.durable == nil {
 			yield(Result[Out]{}, errNotDurable)

@@ -55,7 +55,7 @@ func (c *Client) ResultsJSON(ctx context.Context, name string) iter.Seq2[Result[
 		stored := s.delegate.stored
 		s.delegate.mu.Unlock()
 		if stored.Policy.Format == messages.Format_JSON {
-			storedResults(ctx, s.delegate, s.output, true)(yield)
+			s.delegate.storedResults(ctx, s.output, true)(yield)
 			return
 		}
 		// Only a node with the service knows the type of its results. It needs no more than a moment of a slot.
@@ -80,7 +80,7 @@ func render(ctx context.Context, s, renderer *JSONSession, yield func(Result[[]b
 	defer cancel()
 	originals := make(chan outcome, maxWindow)
 	payloads := func(send func([]byte) bool) {
-		for result, err := range storedResults(ctx, s.delegate, s.output, true) {
+		for result, err := range s.delegate.storedResults(ctx, s.output, true) {
 			select {
 			case originals <- outcome{result, err}:
 			case <-ctx.Done():

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	jsonv1 "github.com/go-json-experiment/json/v1"
-
 	"github.com/actorgrid/actorgrid/actors"
 	"github.com/actorgrid/actorgrid/actors/hosting"
 	"github.com/actorgrid/actorgrid/actors/wire"
@@ -23,12 +21,12 @@ import (
 // Its From is the address that PostingAs has set; else, in a handler, that of the
 // message in hand; else the task's inbox; else the first queue that the client listens on.
 func Post[A any](ctx context.Context, c *Client, to actors.Address, p *actors.Procedure[A], arg A, flags ...actors.Flags) error {
-	return post(ctx, c, to, p, arg, flags, true)
+	return c.post(ctx, to, p, arg, flags, true)
 }
 
 // Send is Post that does not wait. Flush does, and reports a message that was refused.
 func Send[A any](ctx context.Context, c *Client, to actors.Address, p *actors.Procedure[A], arg A, flags ...actors.Flags) error {
-	return post(ctx, c, to, p, arg, flags, false)
+	return c.post(ctx, to, p, arg, flags, false)
 }
 
 // PostJSON is Post for a program that lacks the procedure's type. A handler reads the JSON as its own.
@@ -37,7 +35,7 @@ func (c *Client) PostJSON(ctx context.Context, to actors.Address, procedure stri
 	if err != nil {
 		return err
 	}
-	if !jsonv1.Valid(arg) {
+	if !json.Valid(arg) {
 		return fmt.Errorf("the argument is not JSON: %w", json.Unmarshal(arg, new(json.RawMessage)))
 	}
 	return Post(ctx, c, to, p, arg, flags...)
@@ -62,7 +60,7 @@ func (c *Client) from(ctx context.Context, s *sender) actors.Address {
 
 var envelopes = sync.Pool{New: func() any { return new([]byte) }}
 
-func post[A any](ctx context.Context, c *Client, to actors.Address, p *actors.Procedure[A], arg A, flags []actors.Flags, wait bool) (err error) {
+func (c *Client) post[A any](ctx context.Context, to actors.Address, p *actors.Procedure[A], arg A, flags []actors.Flags, wait bool) (err error) {
 	s, err := c.sender()
 	if err != nil {
 		return err

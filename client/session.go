@@ -34,7 +34,7 @@ func openWith[C, U, In, Out any](
 	if err := configure(open, opts); err != nil {
 		return nil, err
 	}
-	payload, err := encodeData(ctx, c, codecs.Common, common)
+	payload, err := c.encodeData(ctx, codecs.Common, common)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func start[C, U, In, Out any](ctx context.Context, d *delegate, codecs hosting.C
 }
 
 // encodeData makes the client's own copy of common data or an update, unless it is past the limit.
-func encodeData[T any](ctx context.Context, c *Client, data *codec.Codec[T], value T) ([]byte, error) {
+func (c *Client) encodeData[T any](ctx context.Context, data *codec.Codec[T], value T) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (s *Session[U, In, Out]) Submit(ctx context.Context, in In) (*Future[Out], 
 	if err != nil {
 		return nil, err
 	}
-	f := &Future[Out]{future: future{delegate: s.delegate}, output: s.output}
+	f := &Future[Out]{delegate: s.delegate, output: s.output}
 	if err := s.delegate.submit(ctx, payload, owner{future: &f.future}); err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (s *Session[U, In, Out]) Replace(ctx context.Context, u U) (version uint64,
 }
 
 func (s *Session[U, In, Out]) change(ctx context.Context, u U, replace bool) (uint64, error) {
-	payload, err := encodeData(ctx, s.delegate.client, s.update, u)
+	payload, err := s.delegate.client.encodeData(ctx, s.update, u)
 	if err != nil {
 		return 0, err
 	}

@@ -62,7 +62,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 }
 
 func (c *Client) status(ctx context.Context) (*messages.Status, error) {
-	status, err := inquire[*messages.Status](ctx, c, &messages.GetStatus{})
+	status, err := c.inquire[*messages.Status](ctx, &messages.GetStatus{})
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (c *Client) status(ctx context.Context) (*messages.Status, error) {
 }
 
 // inquire puts a question to the reception of the client's node.
-func inquire[M messages.Message](ctx context.Context, c *Client, request messages.Message) (answer M, err error) {
+func (c *Client) inquire[M messages.Message](ctx context.Context, request messages.Message) (answer M, err error) {
 	// The link may have broken unnoticed, so a second node gets its turn.
 	for attempt := 1; ; attempt++ {
 		c.mu.Lock()

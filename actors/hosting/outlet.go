@@ -60,7 +60,7 @@ type reader[E any] struct {
 func Route[E any](o *Outlet, s *Stream[E], e E) error {
 	if o.lastStream != any(s) {
 		if o.bound[s] == nil {
-			b, err := bind(o, s)
+			b, err := o.bind(s)
 			if err != nil {
 				return err
 			}
@@ -127,7 +127,7 @@ func (r *reader[E]) deliver(o *Outlet, keys []string, payload []byte) {
 // relayed reports whether the grid must compute the keys.
 func (r *reader[E]) relayed() bool { return len(r.homes) == 0 && r.One == nil && r.Each == nil }
 
-func bind[E any](o *Outlet, s *Stream[E]) (*binding[E], error) {
+func (o *Outlet) bind[E any](s *Stream[E]) (*binding[E], error) {
 	b := &binding[E]{events: s.Codec.Coder()}
 	for t, in := range o.readers(s.Name) {
 		if err := codec.Compatible(&messages.Signature{Input: s.Codec.Shape()}, &messages.Signature{Input: in.Shape}); err != nil {

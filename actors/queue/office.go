@@ -46,7 +46,7 @@ func Signature() *messages.ElementSignature {
 // Props describes the office.
 func Props(config Config) *actor.Props {
 	return transport.Props(func() actor.Actor {
-		return &office{config: config, surroundings: surroundings{limit: config.Limit, letterLimit: config.LetterLimit}, shards: map[uint64]*held{}}
+		return &office{config: config, limit: config.Limit, letterLimit: config.LetterLimit, shards: map[uint64]*held{}}
 	})
 }
 

@@ -52,7 +52,7 @@ func Props(config Config) *actor.Props {
 		return &router{
 			config: config, table: &messages.Table{}, suspects: map[uint64]*messages.Suspect{},
 			peers: map[string]*actor.PID{}, paths: map[uint64]path{}, throttled: map[uint64]throttling{},
-			audience: audience{clients: map[string]*actor.PID{}},
+			clients: map[string]*actor.PID{},
 		}
 	})
 }
@@ -192,7 +192,7 @@ func (r *router) refuse(ctx actor.Context, m *messages.Events, cause *messages.E
 }
 
 // split groups items by their shards' next hops. The zero hop has those that cannot go on.
-func split[T any](r *router, items []T, shardOf func(T) uint64, forward bool) map[hop][]T {
+func (r *router) split[T any](items []T, shardOf func(T) uint64, forward bool) map[hop][]T {
 	groups := map[hop][]T{}
 	for _, item := range items {
 		id := shardOf(item)
@@ -215,7 +215,7 @@ func split[T any](r *router, items []T, shardOf func(T) uint64, forward bool) ma
 func (r *router) laneOf(shard uint64) int { return messages.ShardIndex(shard) % r.config.Worker.Lanes }
 
 func (r *router) routeEvents(ctx actor.Context, m *messages.Events, forward bool) {
-	for next, parts := range split(r, m.Parts, (*messages.Part).GetShard, forward) {
+	for next, parts := range r.split(m.Parts, (*messages.Part).GetShard, forward) {
 		if events := (&messages.Events{From: m.From, Parts: parts}); next.host == nil {
 			r.refuse(ctx, events, nil)
 		} else {
@@ -226,7 +226,7 @@ func (r *router) routeEvents(ctx actor.Context, m *messages.Events, forward bool
 
 func (r *router) routeRead(ctx actor.Context, m *messages.Read, forward bool) {
 	slices.Sort(m.Shards) // each is read once, however often it is named
-	for next, shards := range split(r, slices.Compact(m.Shards), func(id uint64) uint64 { return id }, forward) {
+	for next, shards := range r.split(slices.Compact(m.Shards), func(id uint64) uint64 { return id }, forward) {
 		if next.host == nil {
 			r.reply(ctx, m.From, &messages.Reading{To: m.From, Id: m.Id, Shards: shards, Refused: true})
 			continue

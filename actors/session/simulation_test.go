@@ -121,7 +121,7 @@ type modelNode struct {
 func (w *world) addNode(slotCount int) {
 	name := fmt.Sprint("node", len(w.nodes))
 	n := &modelNode{
-		Node: Node{ID: name, Name: name, Slots: slotCount}, world: w, pool: slots.NewPool(slotCount),
+		ID: name, Name: name, Slots: slotCount, world: w, pool: slots.NewPool(slotCount),
 		attached: map[string]*Session{},
 	}
 	n.endWorker()

@@ -52,7 +52,7 @@ type effigy struct {
 }
 
 func (t *tenant) effigy(tasks []*messages.Span) *effigy {
-	e := &effigy{tenant: tenant{account: t.account, attachment: attachment{attach: t.attach, history: t.history}}}
+	e := &effigy{account: t.account, attach: t.attach, history: t.history}
 	e.tasks.Insert(tasks...)
 	return e
 }

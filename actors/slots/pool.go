@@ -74,7 +74,7 @@ type Pool struct {
 func NewPool(slots int) *Pool {
 	p := &Pool{
 		slots: make([]*run, slots), runs: map[uint64]*run{}, tenants: map[string]*tenant{},
-		shares:    shares{accounts: map[accountKey]*account{}, levels: map[int64]*level{}},
+		accounts: map[accountKey]*account{}, levels: map[int64]*level{},
 		instances: map[uint64]*instance{}, lineages: map[lineageKey]*lineage{}, timeline: newTimeline(slots),
 	}
 	for slot := slots - 1; slot >= 0; slot-- {

@@ -79,7 +79,7 @@ func (j *Journal) found() {
 
 	// A sole voter need not wait out an election timeout.
 	if voters := j.voters(); len(voters) == 1 && voters[0] == j.store() && j.raft.State() == raft.Follower {
-		request := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(j.store())}}
+		request := &raft.TimeoutNowRequest{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(j.store())}
 		_ = j.transport.TimeoutNow(raft.ServerID(j.store()), raft.ServerAddress(j.store()), request, &raft.TimeoutNowResponse{})
 	}
 }

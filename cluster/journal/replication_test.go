@@ -153,7 +153,7 @@ func TestAHeartbeatOfAnotherTermDoesNotBypassTheMainLoop(t *testing.T) {
 	leader, follower := listen(t), &replicator{NetworkTransport: listen(t), follows: func(term uint64) bool { return term == 1 }}
 	follower.SetHeartbeatHandler(func(rpc raft.RPC) { rpc.Respond(&raft.AppendEntriesResponse{Success: true}, nil) })
 	for term, handled := range map[uint64]bool{1: true, 2: false} {
-		heartbeat, response := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("leader")}, Term: term}, &raft.AppendEntriesResponse{}
+		heartbeat, response := &raft.AppendEntriesRequest{Addr: []byte("leader"), Term: term}, &raft.AppendEntriesResponse{}
 		if err := leader.AppendEntries("follower", follower.LocalAddr(), heartbeat, response); response.Success != handled || (err == nil) != handled {
 			t.Errorf("term %d: %+v, %v", term, response, err)
 		}

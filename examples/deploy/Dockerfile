@@ -1,6 +1,6 @@
 # From the root of the module:
 #   docker build -f examples/deploy/Dockerfile -t actorgrid-node .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 # The package whose main calls grid.Main.
 ARG PROGRAM=./examples/node
 WORKDIR /src

@@ -3,14 +3,13 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tidwall/gjson"
 )
 
@@ -24,13 +23,13 @@ type JSON[T any] struct {
 	encoder *json.Encoder
 }
 
-// These read as encoding/json does, but twice as fast.
+// These read as json.Unmarshal does, but in one pass.
 var (
 	lenientReading = jsonv2.JoinOptions(
-		jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false),
+		json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false),
 		jsonv2.WithUnmarshalers(jsonv2.UnmarshalFunc(func(text []byte, number *json.Number) error { return json.Unmarshal(text, number) })),
 	)
-	strictReading = jsonv2.JoinOptions(lenientReading, jsonv2.RejectUnknownMembers(true), jsonv1.UnmarshalArrayFromAnyLength(false))
+	strictReading = jsonv2.JoinOptions(lenientReading, jsonv2.RejectUnknownMembers(true), json.UnmarshalArrayFromAnyLength(false))
 )
 
 var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
@@ -56,7 +55,7 @@ func (j *JSON[T]) Decode(text []byte) (T, error) {
 	if _, is := errors.AsType[*jsonv2.SemanticError](err); is {
 		// Only this option, which costs a second pass, lets through the odd types and tags that encoding/json does.
 		j.cell = zero
-		err = jsonv2.Unmarshal(text, &j.cell, options, jsonv1.ReportErrorsWithLegacySemantics(true))
+		err = jsonv2.Unmarshal(text, &j.cell, options, json.ReportErrorsWithLegacySemantics(true))
 	} else if wrong, is := errors.AsType[*jsontext.SyntacticError](err); is {
 		err = fmt.Errorf("it is not exactly one JSON value: %w", wrong.Err)
 	}

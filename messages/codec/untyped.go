@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tinylib/msgp/msgp"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -200,7 +199,7 @@ func ToJSON(head *messages.Head, payload []byte) ([]byte, error) {
 	var text bytes.Buffer
 	switch head.Encoding {
 	case messages.JSON:
-		err := jsonv1.Compact(&text, payload)
+		err := json.Compact(&text, payload)
 		return text.Bytes(), err
 	case messages.MessagePack:
 		var outline any

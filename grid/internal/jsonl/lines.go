@@ -12,7 +12,6 @@ import (
 	"iter"
 	"unicode/utf8"
 
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -102,7 +101,7 @@ func Check(text []byte) error {
 	switch {
 	case !utf8.Valid(text):
 		return errNotUTF8
-	case !jsonv1.Valid(text):
+	case !json.Valid(text):
 		return fmt.Errorf("it is not one JSON value: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
 	return nil

@@ -20,7 +20,7 @@ const (
 func (t *trend) describe(found *survey) *Snapshot {
 	t.begin(found.at)
 	s := &Snapshot{
-		Sample: Sample{At: found.at}, Self: found.self, Warnings: found.warnings, Letters: found.letters, Ticks: slots.Ticks, TickSeconds: slots.Tick.Seconds(),
+		At: found.at, Self: found.self, Warnings: found.warnings, Letters: found.letters, Ticks: slots.Ticks, TickSeconds: slots.Tick.Seconds(),
 	}
 	t.describeJournal(s, found)
 	t.describeNodes(s, found)

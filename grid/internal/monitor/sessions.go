@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/actorgrid/actorgrid/client"
 	"github.com/actorgrid/actorgrid/messages"
 )
 
@@ -68,8 +67,8 @@ func (t *trend) describeSessions(s *Snapshot, reports []report) {
 
 func newSession(e *messages.Sessions_Session) Session {
 	return Session{
-		Progress: client.Progress{Submitted: e.Tally.GetSubmitted(), Running: e.Running, Done: e.Tally.GetDone(), Failed: e.Tally.GetFailed()},
-		ID:       e.Id, Name: e.Name, Service: e.Service, Node: e.Node, Opened: time.Unix(0, e.Opened), Priority: e.Policy.GetPriority(),
+		Submitted: e.Tally.GetSubmitted(), Running: e.Running, Done: e.Tally.GetDone(), Failed: e.Tally.GetFailed(),
+		ID: e.Id, Name: e.Name, Service: e.Service, Node: e.Node, Opened: time.Unix(0, e.Opened), Priority: e.Policy.GetPriority(),
 		Version: e.Version, Attached: e.Attached, Uncollected: e.Uncollected, Warm: slices.Sorted(slices.Values(e.Warm)), Trouble: clip(e.Trouble),
 		TaskSeconds: time.Duration(e.TaskNanos).Seconds(),
 	}

@@ -11,8 +11,7 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // patience only turns a hang into a failure.
@@ -39,7 +38,7 @@ func dial(t *testing.T, address string) *driver {
 // connect opens a session. Terms are further members of its first frame.
 func connect(t *testing.T, address string, terms ...string) *driver {
 	t.Helper()
-	return connectAs(t, address, uuid.NewString(), terms...)
+	return connectAs(t, address, uuid.New().String(), terms...)
 }
 
 func connectAs(t *testing.T, address, id string, terms ...string) *driver {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tidwall/gjson"
 
 	"github.com/actorgrid/actorgrid/messages"
@@ -31,7 +30,7 @@ type envelope struct {
 // parseEnvelope keeps nothing of the frame.
 func parseEnvelope(frame []byte) (e envelope) {
 	text := string(frame)
-	if !utf8.ValidString(text) || !jsonv1.Valid(frame) || !gjson.Parse(text).IsObject() {
+	if !utf8.ValidString(text) || !json.Valid(frame) || !gjson.Parse(text).IsObject() {
 		return envelope{object: text, fault: errors.New("the frame is not a JSON object in UTF-8")}
 	}
 	var keys, object gjson.Result

@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"uuid"
 
-	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"unicode/utf8"
+	"uuid"
 
-	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 )
 
@@ -45,7 +45,7 @@ func FuzzAHandshakeIsAcceptedOrHasAReason(f *testing.F) {
 		if err != nil && !json.Valid(refusal(err)) {
 			t.Fatalf("the refusal is %s", refusal(err))
 		}
-		if err == nil && (uuid.Validate(terms.uuid) != nil || (terms.readMode == "none" && (!terms.writes || terms.reads("")))) {
+		if err == nil && (uuid.MustParse(terms.uuid).String() != terms.uuid || (terms.readMode == "none" && (!terms.writes || terms.reads("")))) {
 			t.Fatalf("it has accepted %+v", terms)
 		}
 	})

@@ -20,7 +20,7 @@ func waitBehind(other *session) time.Duration {
 
 func TestOnlyOneSessionWaitsForAFloodOrForAnEventThatIsStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		flood, stuck := &session{terms: terms{writes: true}}, &session{terms: terms{writes: true}}
+		flood, stuck := &session{writes: true}, &session{writes: true}
 		stuck.ended.Store(true)
 		stuck.received.Store(1)
 		for other, limit := range map[*session]time.Duration{flood: drainTime, stuck: precedence} {
@@ -33,7 +33,7 @@ func TestOnlyOneSessionWaitsForAFloodOrForAnEventThatIsStuck(t *testing.T) {
 
 func TestNoSessionWaitsForAClientThatGoesOnSending(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		other := &session{terms: terms{writes: true}}
+		other := &session{writes: true}
 		other.waitingSince.Store(time.Now().UnixNano())
 		other.received.Store(1)
 		const pause = 10 * time.Millisecond

@@ -172,7 +172,7 @@ func (x *exchange) document(limit bound) ([]byte, error) {
 }
 
 // decode reads the body as a T, which an empty one leaves zero.
-func decode[T any](x *exchange, limit bound) (value T, err error) {
+func (x *exchange) decode[T any](limit bound) (value T, err error) {
 	text, err := x.document(limit)
 	if errors.Is(err, jsonl.ErrEmpty) {
 		return value, nil

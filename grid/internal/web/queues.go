@@ -116,7 +116,7 @@ type listenerRequest struct {
 }
 
 func (s *Server) openListener(x *exchange) error {
-	request, err := decode[listenerRequest](x, noValue)
+	request, err := x.decode[listenerRequest](noValue)
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (s *Server) withListener(x *exchange, confirmed confirmation, use func(*lis
 }
 
 func (s *Server) receive(x *exchange) error {
-	request, err := decode[receiveRequest](x, noValue)
+	request, err := x.decode[receiveRequest](noValue)
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ func (l *listener) fill(ctx context.Context, request receiveRequest) error {
 }
 
 func (s *Server) closeListener(x *exchange) error {
-	request, err := decode[confirmation](x, noValue)
+	request, err := x.decode[confirmation](noValue)
 	if err = cmp.Or(x.parameters(), err); err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ type opened struct {
 }
 
 func (s *Server) openSession(x *exchange) error {
-	request, err := decode[sessionRequest](x, s.commonData())
+	request, err := x.decode[sessionRequest](s.commonData())
 	if err = cmp.Or(x.parameters(), err, s.commonData().check(request.Common)); err != nil {
 		return err
 	}
