@@ -136,12 +136,12 @@ func TestWhatTheGridLacksIsAnErrorThatNamesIt(t *testing.T) {
 	for want, err := range map[string]error{
 		`nothing reads stream "absents" (the grid reads: `:      client.Emit(ctx, c, absent.stream, "x"),
 		`type mismatch with PE type "tally" on stream "tallys"`: client.Emit(ctx, c, actors.NewStream[int]("tallys"), 1),
-		"a key of 4097 bytes":                                   client.Emit(ctx, c, k.stream, strings.Repeat("k", 4097)),
-		`PE type "absent" is on no node (the grid has: tally)`:  second(client.Ask(ctx, c, absent.add, "x", 1)),
-		`PE type "absent" is on no node`:                        second(c.QueryPrototypes(ctx, "absent", "count")),
-		`type mismatch with method "add"`:                       second(client.Ask(ctx, c, mistyped, "x", "")),
-		`has no method "pop"`:                                   second(client.Ask(ctx, c, unknown, "x", "")),
-		`no node has stream "tallys" marked Public`:             unsubscribed,
+		"a key of 4097 bytes": client.Emit(ctx, c, k.stream, strings.Repeat("k", 4097)),
+		`PE type "absent" is on no node (the grid has: tally)`: second(client.Ask(ctx, c, absent.add, "x", 1)),
+		`PE type "absent" is on no node`:                       second(c.QueryPrototypes(ctx, "absent", "count")),
+		`type mismatch with method "add"`:                      second(client.Ask(ctx, c, mistyped, "x", "")),
+		`has no method "pop"`:                                  second(client.Ask(ctx, c, unknown, "x", "")),
+		`no node has stream "tallys" marked Public`:            unsubscribed,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
