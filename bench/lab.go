@@ -85,12 +85,21 @@ func (l *lab) startServer(role string, args ...string) (address string, err erro
 	})
 }
 
+// handedOut keeps the kernel from offering a port again before its first taker has bound it.
+var handedOut = map[string]bool{}
+
 func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+	for {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return "", err
+		}
+		address := listener.Addr().String()
+		if err := listener.Close(); err != nil || !handedOut[address] {
+			handedOut[address] = true
+			return address, err
+		}
 	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // eventually retries while a process starts up.

@@ -25,11 +25,8 @@ type JSON[T any] struct {
 
 // These read as json.Unmarshal does, but in one pass.
 var (
-	lenientReading = jsonv2.JoinOptions(
-		json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false),
-		jsonv2.WithUnmarshalers(jsonv2.UnmarshalFunc(func(text []byte, number *json.Number) error { return json.Unmarshal(text, number) })),
-	)
-	strictReading = jsonv2.JoinOptions(lenientReading, jsonv2.RejectUnknownMembers(true), json.UnmarshalArrayFromAnyLength(false))
+	lenientReading = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false))
+	strictReading  = jsonv2.JoinOptions(lenientReading, jsonv2.RejectUnknownMembers(true), json.UnmarshalArrayFromAnyLength(false))
 )
 
 var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
