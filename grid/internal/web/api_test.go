@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -226,13 +227,17 @@ func (a api) failedTasks() {
 
 func (a api) duplex() {
 	s := a.open("/sessions", `{"service":"add","common":0}`)
-	body, tasks := io.Pipe()
-	defer tasks.Close()
-	go fmt.Fprintln(tasks, `{"n":1}`)
-	results := bufio.NewReader(a.begin(a.request("POST "+s+"/tasks", body)).Body)
-	a.wantLine(results, `{"index":0,"value":1,"node":"n"}`)
-	fmt.Fprintln(tasks, `{"n":2}`)
-	a.wantLine(results, `{"index":1,"value":2,"node":"n"}`)
+	for _, header := range []http.Header{{}, {"Expect": {"100-continue"}}} {
+		body, tasks := io.Pipe()
+		a.Cleanup(func() { _ = tasks.Close() })
+		go fmt.Fprintln(tasks, `{"n":1}`)
+		r := a.request("POST "+s+"/tasks", body)
+		maps.Copy(r.Header, header)
+		results := bufio.NewReader(a.begin(r).Body)
+		a.wantLine(results, `{"index":0,"value":1,"node":"n"}`)
+		fmt.Fprintln(tasks, `{"n":2}`)
+		a.wantLine(results, `{"index":1,"value":2,"node":"n"}`)
+	}
 }
 
 func (a api) durable() {

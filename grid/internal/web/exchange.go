@@ -106,14 +106,21 @@ func handler(serve func(*exchange) error) http.HandlerFunc {
 	}
 }
 
-// writeJSON cannot fail but for a client that has gone.
 func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 	var text bytes.Buffer
-	_ = json.NewEncoder(&text).Encode(value)
+	if err := json.NewEncoder(&text).Encode(value); err != nil { // such as a user's value that is nested too deep to wrap
+		writeJSON(w, http.StatusInternalServerError, failureOf(err))
+		return
+	}
+	writeText(w, status, text.Bytes())
+}
+
+// writeText takes JSON. It cannot fail but for a client that has gone.
+func writeText(w http.ResponseWriter, status int, text []byte) {
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(text.Len())) // so that it is whole before the request is
+	w.Header().Set("Content-Length", strconv.Itoa(len(text))) // so that it is whole before the request is
 	w.WriteHeader(status)
-	_, _ = text.WriteTo(w)
+	_, _ = w.Write(text)
 }
 
 func (x *exchange) reply(value any, err error) error {
@@ -190,6 +197,16 @@ func (x *exchange) stream() {
 	if x.lines == nil {
 		x.w.Header().Set("Content-Type", "application/jsonl")
 		x.lines = bufio.NewWriterSize(x.w, 64<<10)
+	}
+}
+
+// allowDuplex comes before the body is read. If the client has sent Expect, as curl does, net/http cannot
+// write a header during a read, and a body of unknown length may wait for the response.
+func (x *exchange) allowDuplex() {
+	if x.request.ContentLength < 0 && x.request.Header.Get("Expect") != "" {
+		x.w.WriteHeader(http.StatusContinue)
+		x.stream()
+		x.flush(false)
 	}
 }
 

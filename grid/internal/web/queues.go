@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -186,8 +186,8 @@ func (s *Server) receive(x *exchange) error {
 			}
 		}
 		text := fmt.Appendf(nil, `{"batch":%d,"messages":[`, l.number)
-		text = append(append(text, bytes.Join(l.batch, []byte(","))...), "]}"...)
-		return x.reply(json.RawMessage(text), nil)
+		writeText(x.w, http.StatusOK, append(append(text, bytes.Join(l.batch, []byte(","))...), "]}\n"...))
+		return nil
 	})
 }
 

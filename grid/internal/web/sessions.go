@@ -135,6 +135,7 @@ func (s *Server) runTasks(x *exchange) error {
 	if open.durable {
 		return s.storeTasks(x, open)
 	}
+	x.allowDuplex()
 	input := newSpool(s.linesOf(x), s.config.Scratch)
 	defer input.close()
 	tasks, run := &jsonl.Tasks{Input: input}, open.Map
