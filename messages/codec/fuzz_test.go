@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"reflect"
 	"strings"
@@ -144,5 +145,22 @@ func TestJSONReadsTheOddTypesThatEncodingJSONDoes(t *testing.T) {
 	}
 	if got, err := new(JSON[[2]int]).Decode([]byte(`[1,2,3]`)); err == nil {
 		t.Errorf("three elements gave %v", got)
+	}
+}
+
+// optional reads null as -1.
+type optional int
+
+func (o *optional) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	*o = -1
+	return d.SkipValue()
+}
+
+func TestATypeThatReadsItselfMayTakeNull(t *testing.T) {
+	if got, err := new(JSON[[]optional]).Decode([]byte(`[null]`)); err != nil || got[0] != -1 {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if got, err := new(JSON[json.Number]).Decode([]byte(`null`)); err == nil {
+		t.Errorf("null gave the number %q", got)
 	}
 }

@@ -29,12 +29,17 @@ var (
 	strictReading  = jsonv2.JoinOptions(lenientReading, jsonv2.RejectUnknownMembers(true), json.UnmarshalArrayFromAnyLength(false))
 )
 
-var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
+// readsItself is false of json.Number, which would take null for no number at all.
+func readsItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return t != reflect.TypeFor[json.Number]() &&
+		(pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[jsonv2.UnmarshalerFrom]()))
+}
 
 // takesNull reports whether null means something for a type. For any other it would pass for a zero.
 func takesNull(t reflect.Type) bool {
 	kinds := []reflect.Kind{reflect.Pointer, reflect.Interface, reflect.Map, reflect.Slice}
-	return t.Size() == 0 || slices.Contains(kinds, t.Kind()) || reflect.PointerTo(t).Implements(unmarshaler)
+	return t.Size() == 0 || slices.Contains(kinds, t.Kind()) || readsItself(t)
 }
 
 // Decode refuses a field that T does not have, since a misspelt one would pass for a zero.

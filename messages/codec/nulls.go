@@ -16,7 +16,7 @@ const nullDepth = 64
 // checkNulls refuses a null where a type has a number or a bool. Exports write
 // that for a missing value, and encoding/json would read it as zero without a word.
 func checkNulls(value gjson.Result, t reflect.Type, name string, depth int) (err error) {
-	if !strings.Contains(value.Raw, "null") || depth > nullDepth || reflect.PointerTo(t).Implements(unmarshaler) {
+	if !strings.Contains(value.Raw, "null") || depth > nullDepth || readsItself(t) {
 		return nil
 	}
 	switch kind := t.Kind(); {
