@@ -86,6 +86,9 @@ func deadLetter(pe string, l *messages.DeadLetter) DeadLetter {
 				letter.Event, _ = json.Marshal(string(envelope.Argument)) // a string always encodes
 			}
 		}
+		if !json.Valid(slices.Concat([]byte("[[[["), letter.Event, []byte("]]]]"))) { // so deep that it would fail a whole list
+			letter.Event = nil
+		}
 	}
 	return letter
 }

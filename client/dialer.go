@@ -26,7 +26,7 @@ const (
 
 	maxFormer = 32
 	// formerTimeout is short, since such a host may be gone and a round of dialling waits for all.
-	formerTimeout = time.Second
+	formerTimeout = 2 * time.Second
 
 	nearHandshake = 20 * time.Millisecond
 	maxStretch    = 4
@@ -93,6 +93,12 @@ func (d *dialer) learn(addresses []string) {
 	d.learned.Store(&learning{addresses, former[:min(len(former), maxFormer)]})
 }
 
+func (d *dialer) noteGrid(grid string) {
+	if grid != "" {
+		d.grid.Store(&grid)
+	}
+}
+
 // shun has new work go to another node. The link stays for what uses it.
 func (d *dialer) shun(l link) { d.shunned.Store(l.node, time.Now().Add(shunTime)) }
 
@@ -121,9 +127,7 @@ func (d *dialer) connect(ctx context.Context) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
-	if conn.Peer.Grid != "" {
-		d.grid.Store(new(conn.Peer.Grid))
-	}
+	d.noteGrid(conn.Peer.Grid)
 	d.tried[hostPort] = d.tried[d.current.hostPort] + 1
 	d.current = link{address: d.network.Adopt(conn), hostPort: hostPort, node: conn.Peer.Node, stretch: min(1+int64(conn.Handshake/nearHandshake), maxStretch)}
 	return d.current, nil

@@ -71,6 +71,7 @@ func (c *Client) status(ctx context.Context) (*messages.Status, error) {
 		addresses = append(addresses, n.Address)
 	}
 	c.dialer.learn(addresses)
+	c.dialer.noteGrid(status.Grid)
 	return status, nil
 }
 
