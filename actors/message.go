@@ -53,13 +53,13 @@ type Message struct {
 
 // Decode reads the argument into what target points to.
 func (m Message) Decode(target any) error {
-	argument := hosting.Of(&m)
+	argument := hosting.In(m.hidden)
 	return codec.DecodeInto(cmp.Or(argument.Head, &noHead), argument.Payload, target)
 }
 
 // JSON shows the argument without its type. Bytes, protobuf and users' own binary marshalling are base64.
 func (m Message) JSON() ([]byte, error) {
-	argument := hosting.Of(&m)
+	argument := hosting.In(m.hidden)
 	return codec.ToJSON(cmp.Or(argument.Head, &noHead), argument.Payload)
 }
 
@@ -107,7 +107,7 @@ func (p *Procedure[A]) Handle(handle func(context.Context, Message, A) error) Ha
 		refuse("procedure", p.Name(), errors.New("its handler is nil"))
 	}
 	return handlerOf(p.Name(), func(ctx context.Context, m Message) error {
-		encoded := hosting.Of(&m)
+		encoded := hosting.In(m.hidden)
 		argument, err := hosting.Of(p).Codec.DecodeAs(encoded.Head.Encoding, encoded.Payload)
 		if err != nil {
 			return fmt.Errorf("the argument of %q: %w", p.Name(), err)

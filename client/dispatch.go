@@ -79,6 +79,7 @@ func (r *run) handle(ctx context.Context) (handled int) {
 	inside, packed := context.WithValue(ctx, runKey{l}, r), r.span.Packed
 	ids := newIDs(sub.queue, r.span.Range())
 	var to route
+	var m actors.Message // one for all, since it escapes; handlers get copies
 	for done := int64(0); done < r.span.Count && (done == 0 || !l.interrupt.Load()) && ctx.Err() == nil; done++ {
 		if r.span.Expires > 0 && int64(time.Since(began)) >= r.span.Expires {
 			l.locked(func() { r.span = &messages.Span{First: r.span.First, Count: done} }) // the queue counts the rest as expired
@@ -90,7 +91,7 @@ func (r *run) handle(ctx context.Context) (handled int) {
 		if to.head == nil || to.changes != l.instances.changes.Load() || !bytes.Equal(to.names, envelope.Names) {
 			to = r.find(inside, envelope)
 		}
-		m := wire.Received(sub.queue, to.head, envelope.Argument)
+		wire.Receive(&m, sub.queue, to.head, envelope.Argument)
 		m.ID, m.Attempts = ids.at(done), 1+int(r.span.Attempts)
 
 		failure := to.call(m)

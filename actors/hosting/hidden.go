@@ -8,3 +8,6 @@ func (h *Hidden[T]) reveal() *T { return &h.value }
 
 // Of returns what a public type hides.
 func Of[T any](public interface{ reveal() *T }) *T { return public.reveal() }
+
+// In is Of for the package that declares the type. Unlike Of, it does not move the value to the heap.
+func In[T any](h Hidden[T]) T { return h.value }

@@ -7,14 +7,13 @@ import (
 	"github.com/actorgrid/actorgrid/messages"
 )
 
-// Received makes the Message of an envelope. It keeps head, which must not change.
-func Received(queue string, head *messages.Head, argument []byte) actors.Message {
-	m := actors.Message{
+// Receive makes m the Message of an envelope. It keeps head, which must not change.
+func Receive(m *actors.Message, queue string, head *messages.Head, argument []byte) {
+	*m = actors.Message{
 		Procedure: head.Procedure, Flags: actors.Flags(head.Flags), Attempts: 1,
 		From: actors.Address{Queue: head.FromQueue, Instance: head.FromInstance}, To: actors.Address{Queue: queue, Instance: head.Instance},
 	}
-	*hosting.Of(&m) = hosting.Argument{Head: head, Payload: argument}
-	return m
+	*hosting.Of(m) = hosting.Argument{Head: head, Payload: argument}
 }
 
 // JSONProcedure is a procedure whose argument is the text of a JSON value. A handler reads that as its own type.

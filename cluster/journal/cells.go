@@ -28,6 +28,18 @@ func prefixEnd(prefix []byte) []byte {
 	return end
 }
 
+// cellBytes is about what an entry's cells take in a batch, which would copy them each time it grew.
+func cellBytes(entry *messages.Entry) (size int) {
+	const overhead = positionBytes + 16
+	for _, f := range entry.Fragments {
+		size += 2 * overhead // its position
+		for _, cell := range f.Cells {
+			size += overhead + len(cell.Key) + len(cell.Value)
+		}
+	}
+	return size
+}
+
 func (s *state) changeCells(batch *pebble.Batch, f *messages.Fragment) {
 	for _, cell := range f.Cells {
 		if cell.Change != messages.Cell_PUT {

@@ -97,7 +97,7 @@ func (s *state) Apply(log *raft.Log) any {
 	entry := &messages.Entry{}
 	must(entry.UnmarshalVTUnsafe(log.Data))
 	table := s.table.Load().table
-	batch := s.db.NewBatch()
+	batch := s.db.NewBatchWithSize(cellBytes(entry))
 	defer batch.Close()
 
 	var next *messages.Table

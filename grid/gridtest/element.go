@@ -94,7 +94,9 @@ func Emitted[S, E any](e *Element[S], stream *actors.Stream[E]) (events []E) {
 func (e *Element[S]) Posted() (posted []actors.Message) {
 	for _, d := range e.solo.Posted {
 		envelope, _ := messages.OpenEnvelope(d.Payload)
-		posted = append(posted, wire.Received(string(d.Key), new(envelope.Head()), envelope.Argument))
+		var m actors.Message
+		wire.Receive(&m, string(d.Key), new(envelope.Head()), envelope.Argument)
+		posted = append(posted, m)
 	}
 	e.solo.Posted = nil
 	return posted
