@@ -7,6 +7,9 @@ import (
 	"github.com/actorgrid/actorgrid/client"
 )
 
+// emitBytes is large because workers idle at the end of each batch.
+const emitBytes = 6 << 20
+
 // Emit sends an event for each line, and returns how many it has. It does not flush.
 func Emit(ctx context.Context, c *client.Client, stream string, input io.Reader) (emitted int, err error) {
 	if _, err := c.EmitJSON(ctx, stream); err != nil { // a wrong name should not wait for input
@@ -14,7 +17,7 @@ func Emit(ctx context.Context, c *client.Client, stream string, input io.Reader)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	intake := NewIntake[Line]()
+	intake := NewIntake[Line](emitBytes)
 	go func() {
 		defer intake.Close()
 		for l := range Lines(input) {

@@ -9,15 +9,14 @@ import (
 )
 
 const (
-	// intakeBytes wait for the consumer before the reader does.
-	intakeBytes = 2 << 20
-	itemBytes   = 64
-	slabBytes   = 64 << 10
+	itemBytes = 64
+	slabBytes = 64 << 10
 )
 
 // Intake joins a goroutine that reads to one that takes whatever has been read,
 // so that batches are large when input is plenty, and a pipe's lines are not held back.
 type Intake[T any] struct {
+	limit       int
 	slab        []byte // the reader's
 	added, room chan struct{}
 
@@ -27,9 +26,9 @@ type Intake[T any] struct {
 	closed bool
 }
 
-// NewIntake makes an empty one.
-func NewIntake[T any]() *Intake[T] {
-	return &Intake[T]{added: make(chan struct{}, 1), room: make(chan struct{}, 1)}
+// NewIntake makes one in which limit bytes wait for the consumer before the reader does.
+func NewIntake[T any](limit int) *Intake[T] {
+	return &Intake[T]{limit: limit, added: make(chan struct{}, 1), room: make(chan struct{}, 1)}
 }
 
 // Keep copies text for an item, without an allocation for each.
@@ -46,7 +45,7 @@ func (in *Intake[T]) Keep(text []byte) []byte {
 func (in *Intake[T]) Add(ctx context.Context, item T, size int) bool {
 	in.mu.Lock()
 	in.items, in.bytes = append(in.items, item), in.bytes+size+itemBytes
-	first, full := len(in.items) == 1, in.bytes >= intakeBytes
+	first, full := len(in.items) == 1, in.bytes >= in.limit
 	in.mu.Unlock()
 	if first {
 		messages.Wake(in.added)
@@ -58,7 +57,7 @@ func (in *Intake[T]) Add(ctx context.Context, item T, size int) bool {
 			return false
 		}
 		in.mu.Lock()
-		full = in.bytes >= intakeBytes
+		full = in.bytes >= in.limit
 		in.mu.Unlock()
 	}
 	return true

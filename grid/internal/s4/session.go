@@ -16,7 +16,10 @@ import (
 	"github.com/actorgrid/actorgrid/grid/internal/jsonl"
 )
 
-const retryTime = 500 * time.Millisecond
+const (
+	retryTime   = 500 * time.Millisecond
+	intakeBytes = 2 << 20
+)
 
 var errReadOnly = errors.New("its session has writeMode disabled")
 
@@ -58,7 +61,7 @@ func (s *session) serve(reader *bufio.Reader) {
 		return
 	}
 
-	intake := jsonl.NewIntake[envelope]()
+	intake := jsonl.NewIntake[envelope](intakeBytes)
 	a.running.Go(func() { s.receive(reader, intake) })
 	for batch := range intake.Batches(a.ctx) {
 		s.handle(batch)
