@@ -46,10 +46,10 @@ def median_microseconds(step):
 
 
 def spin_rate():
-    """The rounds a second of each of two bare processes, at best."""
+    """The rounds a second of each of two bare processes, at best. It tries for long enough to outlast a busy moment of the host."""
     rounds, best = 1_000_000, 0
     with ProcessPoolExecutor(2) as pool:
-        for _ in range(6):
+        for _ in during(10):
             began = time.perf_counter()
             list(pool.map(spin, [0, 1], [rounds, rounds]))
             best = max(best, rounds / (time.perf_counter() - began))
@@ -126,7 +126,10 @@ class Peer:
         """The share of the ideal, in percent. A batch is at most 0.2 s of work for each worker."""
         rounds, want = self.spins(seconds)
         size = min(WINDOW // 2, 2 * round(0.2 / seconds))
-        return 100 * self.rate(size, spin, want, rounds=rounds) * rounds / (2 * self.spin_rate)
+        share = 100 * self.rate(size, spin, want, rounds=rounds) * rounds / (2 * self.spin_rate)
+        if share > 100:
+            raise RuntimeError(f"{share:.0f}% of the ideal, which was therefore measured on a busy host")
+        return share
 
     def common(self):
         data = fresh_common()
