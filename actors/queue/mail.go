@@ -61,7 +61,7 @@ func (q *queue) deliver() {
 
 func (c *copyOf) deliver() {
 	// On a new node, a listener that has yet to poll may hold any of the messages.
-	c.known = c.known || !slices.ContainsFunc(c.listeners, func(l *listener) bool { return l.first == nil && !l.silent(absentAfter) })
+	c.known = c.known || !slices.ContainsFunc(c.listeners, func(l *listener) bool { return l.first == nil && !l.dead && !l.silent(deadAfter) })
 	if !c.known {
 		return
 	}

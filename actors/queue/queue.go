@@ -62,7 +62,7 @@ type copyOf struct {
 	exclusive bool
 	listeners []*listener
 	turn      int
-	known     bool // every listener has said what it holds, or is absent
+	known     bool // every listener has said what it holds, or is taken for dead
 	pending   *shelf.Shelf
 	// ready is what is pending, has committed and is with no listener; and the live messages.
 	ready messages.Lanes

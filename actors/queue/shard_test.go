@@ -332,6 +332,28 @@ func TestAShardThatMovesSendsItsLiveMessagesOrCountsThemAsMissed(t *testing.T) {
 	}
 }
 
+func TestAGroupWaitsAsLongForASilentMemberAfterAMove(t *testing.T) {
+	w := newWorld(t)
+	silent := w.add("g")
+	w.post(1, messages.Head{})
+	w.pass(time.Second, false)
+	other := w.add("g")
+	w.pass(time.Second, false)
+	if len(silent.buffer) != 1 || !other.joined {
+		t.Fatalf("the first member has %v, and the second has joined: %v", silent.buffer, other.joined)
+	}
+
+	silent.dead = true
+	w.load(w.shard.now)
+	w.newRound(other, false)
+	if w.pass(deadAfter-time.Second, false); len(other.buffer) > 0 {
+		t.Errorf("the other has %v too soon", other.buffer)
+	}
+	if w.pass(3*time.Second, false); len(other.buffer) != 1 {
+		t.Errorf("in the end the other has %v", other.buffer)
+	}
+}
+
 func TestManyPostsToAFullQueueCostOneRefusal(t *testing.T) {
 	w := newWorld(t)
 	w.shard.limit = 1
