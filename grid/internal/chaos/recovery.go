@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,10 +59,25 @@ func (c *campaign) behind(since history.Time) (err error) {
 	return err
 }
 
+// status is the leader's, since a node that was cut off shows the grid as it was until it has caught up.
 func (c *campaign) status() (client.Status, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	return c.client.Status(ctx)
+	status, err := c.client.Status(ctx)
+	at := slices.IndexFunc(status.Nodes, func(n client.NodeStatus) bool { return n.Name == status.Leader })
+	if err != nil || at < 0 {
+		return client.Status{}, cmp.Or(err, errors.New("the status has no leader"))
+	}
+	leader, err := client.Dial(ctx, status.Nodes[at].Address)
+	if err != nil {
+		return client.Status{}, err
+	}
+	defer leader.Close()
+	own, err := leader.Status(ctx)
+	if err == nil && own.Leader != status.Leader {
+		return client.Status{}, fmt.Errorf("%s does not lead any more", status.Leader)
+	}
+	return own, err
 }
 
 func (c *campaign) unwell() error {

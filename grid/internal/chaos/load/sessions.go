@@ -11,6 +11,7 @@ import (
 	"hash/crc32"
 	"iter"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/actorgrid/actorgrid/client"
@@ -31,8 +32,10 @@ type session struct {
 
 type grid = client.Session[update, history.Task, history.Sight]
 
+var opened atomic.Int64
+
 func open(ctx context.Context, c *client.Client, plan history.Session) (session, error) {
-	plan.Name, plan.At = fmt.Sprint(history.Process, "-", history.Now().Microseconds()), history.Now()
+	plan.Name, plan.At = fmt.Sprint(history.Process, "-", opened.Add(1)), history.Now()
 	data := commonData{plan.Name, make([]byte, plan.Bytes)}
 	_, _ = cryptorand.Read(data.Bytes)
 	plan.Sum = crc32.ChecksumIEEE(data.Bytes)
